@@ -1,0 +1,22 @@
+"""The base of all settings, and the `cluster.*` keys."""
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+
+ONE_OR_MANY = BeforeValidator(
+    lambda v: v if isinstance(v, list | tuple) else [] if v is None else [v]
+)
+"""Lets a single value, or null, stand for a list."""
+
+
+class Settings(BaseModel):
+    """Settings that are checked when built and never change."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ClusterSettings(Settings):
+    """Where the work runs. By default there are as many reward workers as the cluster has room for."""
+
+    address: str | None = None
+    train_workers: PositiveInt = 1
+    reward_workers: PositiveInt | None = None

@@ -1,0 +1,35 @@
+"""What the selector needs from a task."""
+
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+Encoded = TypeVar("Encoded")
+
+
+class Task(Protocol[Encoded]):
+    """A model trained on the target, with its dev set.
+
+    It is pickled to every worker, so it should load the model on first use. Examples come as rows
+    of the pool's shards, which have the columns `source`, `row` and `id` beside the task's own.
+    """
+
+    def eligible(self, examples: pa.Table) -> np.ndarray:
+        """[n] False for an example that must never be selected. Needs no model."""
+
+    def encode(self, examples: pa.Table) -> Encoded:
+        """Do the costly work that the methods below share."""
+
+    def states(self, examples: Encoded) -> np.ndarray:
+        """[n, features] what the policy sees. It must depend on the examples' labels."""
+
+    def credit(self, examples: Encoded) -> np.ndarray:
+        """[n] an estimate, on any scale, of how much training on each would help on dev."""
+
+    def reward(self, examples: Encoded, chosen: np.ndarray) -> float:
+        """The dev metric after training on the `chosen` [n], always from the same weights."""
+
+    def save(self, folder: Path) -> None:
+        """Write what `encode` and `states` need into a new folder."""

@@ -1,0 +1,5 @@
+"""`python -m tst_train` is `rltst`."""
+
+from tst_train.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Dialogue corpora: readers, the one schema that they fill, shards and downloads."""

@@ -1,0 +1,1 @@
+"""The backbone, in plain torch: windows, batches, encoder, structure transformer, classifiers."""

@@ -1,0 +1,74 @@
+"""The whole backbone, and passes over windows that need no gradient."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from tst_train.metrics import Counts
+from tst_train.model.batch import Graph, Tokens, sorted_batches
+from tst_train.model.device import fastest_dtype
+from tst_train.model.encoder import Config, PackedEncoder, StockEncoder, can_pack, shape_of
+from tst_train.model.head import Head, Task
+from tst_train.model.settings import ModelSettings
+
+
+class Network(nn.Module):
+    """An encoder under a head. The encoder computes in bf16 where that is faster."""
+
+    def __init__(self, config: Config, settings: ModelSettings, labels: int) -> None:
+        super().__init__()
+        self.encoder = PackedEncoder(config) if can_pack(config) else StockEncoder(config)
+        self.head = Head(settings, shape_of(config)[0], labels)
+        self.precision: torch.dtype | None = None
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.head.project.weight.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The format that the encoder computes in: `precision` if that is set."""
+        return self.precision or fastest_dtype(self.device)
+
+    @property
+    def pass_tokens(self) -> int:
+        """Tokens in a batch that needs no gradient: a CPU's cache, or enough to fill a GPU."""
+        return 65536 if self.device.type == "cuda" else 2048
+
+    def freeze(self) -> Self:
+        """Make inference as fast as it can be. The network can then be neither trained nor saved."""
+        self.eval().encoder.requires_grad_(False).freeze(self.dtype)
+        return self
+
+    def encode(self, windows: pa.Table) -> tuple[Tensor, Graph]:
+        """Node vectors [U, encoder width] and the graph of one batch."""
+        return self.encoder(Tokens.of(windows), self.dtype), Graph.of(windows, self.device)
+
+    def forward(self, windows: pa.Table, task: Task) -> Tensor:
+        """The training loss of one batch, summed over its links."""
+        vectors, graph = self.encode(windows)
+        return self.head.loss(self.head(vectors, graph), graph, task)
+
+    def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Tensor, Tensor]]:
+        """For each batch of any number of windows: its graph, parent slots [R] and labels [R]."""
+        self.eval()
+        for batch in sorted_batches(windows, self.pass_tokens):
+            with torch.no_grad():
+                vectors, graph = self.encode(batch)
+                parents, labels = self.head.decode(self.head(vectors, graph), graph)
+            yield graph, parents, labels
+
+    def count(self, windows: pa.Table) -> Counts:
+        """What `metrics.count` would give for this network's parses, from tensors alone."""
+        totals = torch.zeros(2, dtype=torch.long, device=self.device)
+        units = 0
+        for graph, parents, labels in self.decode(windows):
+            link = graph.earns.gather(1, parents[:, None])[:, 0]
+            same = graph.gold_labels.gather(1, parents[:, None])[:, 0] == labels
+            totals += torch.stack([link.sum(), (link & (same | (parents == 0))).sum()])
+            units += len(parents)
+        return Counts(int(windows["gold"].to_numpy().sum()), units, *totals.tolist())

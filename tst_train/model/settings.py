@@ -1,0 +1,25 @@
+"""The `model.*` keys."""
+
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from cluster.settings import Settings
+
+
+class ModelSettings(Settings):
+    """The shape of everything above the encoder, and of the windows that it reads."""
+
+    width: PositiveInt = 256
+    layers: PositiveInt = 1
+    heads: PositiveInt = 4
+    dropout: float = Field(0.1, ge=0, lt=1)
+    unit_tokens: PositiveInt = 96
+    window_tokens: int = Field(512, ge=16)
+    window_units: int = Field(32, ge=2, le=63)  # a window's speakers are the bits of an int64
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice the number of heads")
+        return self

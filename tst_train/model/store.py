@@ -1,0 +1,111 @@
+"""Make a model from a pretrained encoder, save it, and load it with nothing else present."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
+
+from cluster.errors import UserError
+from tst_train.model.encoder import Config, PackedEncoder, first_position
+from tst_train.model.network import Network
+from tst_train.model.settings import ModelSettings
+from tst_train.model.windows import Windower
+
+FORMAT = "rltst-model/1"
+_WEIGHTS, _TOKENIZER, _DESCRIPTION = "model.safetensors", "tokenizer.json", "parser.json"
+
+
+@dataclass
+class Model:
+    """A network and all that it needs round it."""
+
+    network: Network
+    windower: Windower
+    config: Config
+    settings: ModelSettings
+
+    @classmethod
+    def build(
+        cls,
+        config: Config,
+        settings: ModelSettings,
+        tokenizer: Tokenizer,
+        labels: list[str],
+        special_ids: tuple[int, int],
+    ) -> "Model":
+        """A model whose weights are yet to be loaded. `special_ids` are `[CLS]` and `[SEP]`."""
+        context = config["max_position_embeddings"] - first_position(config)
+        limits = settings.unit_tokens, min(settings.window_tokens, context), settings.window_units
+        windower = Windower(tokenizer, *special_ids, labels, *limits)
+        return cls(Network(config, settings, len(labels)), windower, config, settings)
+
+    @classmethod
+    def from_encoder(
+        cls, encoder: str, settings: ModelSettings, labels: list[str], seed: int
+    ) -> "Model":
+        """A Hugging Face encoder, by name or folder, under a new head."""
+        from transformers import AutoModel, AutoTokenizer
+
+        torch.manual_seed(seed)
+        try:
+            stock = AutoModel.from_pretrained(encoder, dtype=torch.float32, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot load the encoder {encoder!r}: {error}") from error
+        special_ids = tokenizer.cls_token_id, tokenizer.sep_token_id
+        if None in special_ids or stock.config.is_encoder_decoder:
+            raise UserError(f"{encoder!r} is not an encoder of the BERT or RoBERTa kind")
+        config = json.loads(stock.config.to_json_string(use_diff=False))
+        config.pop("_name_or_path", None)
+        model = cls.build(config, settings, tokenizer.backend_tokenizer, labels, special_ids)
+        ours = model.network.encoder
+        if isinstance(ours, PackedEncoder):
+            ours.load_state_dict(ours.convert(stock.state_dict(), len(ours.layers)))
+        else:
+            ours.stock = stock
+        return model
+
+    @classmethod
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "Model":
+        """Read what `save` wrote. No code in the folder is run."""
+        folder = Path(folder).expanduser()
+        for name in (_DESCRIPTION, _TOKENIZER, _WEIGHTS):
+            if not (folder / name).is_file():
+                hint = f"; try {folder / 'model'}" if (folder / "model").is_dir() else ""
+                raise UserError(f"{folder} is not a saved model: it has no {name}{hint}")
+        try:
+            saved = json.loads((folder / _DESCRIPTION).read_bytes())
+            tokenizer = Tokenizer.from_buffer((folder / _TOKENIZER).read_bytes())
+            weights = load_file(folder / _WEIGHTS)
+        except (ValueError, SafetensorError) as error:
+            raise UserError(f"{folder} holds a damaged file: {error}") from error
+        if saved.get("format") != FORMAT:
+            raise UserError(f"{folder} has the format {saved.get('format')}, not {FORMAT}")
+        settings = ModelSettings(**saved["settings"])
+        special_ids = saved["cls_id"], saved["sep_id"]
+        with torch.random.fork_rng(devices=[]):
+            model = cls.build(saved["encoder"], settings, tokenizer, saved["labels"], special_ids)
+        model.network.load_state_dict(weights)
+        model.network.to(device)
+        return model
+
+    def save(self, folder: Path) -> None:
+        """Write weights, tokenizer and description into `folder`."""
+        folder.mkdir(parents=True, exist_ok=True)
+        # A copy, because cuDNN keeps the GRU's weights in one block, which safetensors refuses.
+        weights = {k: v.to("cpu", copy=True) for k, v in self.network.state_dict().items()}
+        save_file(weights, folder / _WEIGHTS)
+        self.windower.tokenizer.save(str(folder / _TOKENIZER), pretty=False)
+        description = {
+            "format": FORMAT,
+            "labels": self.windower.labels,
+            "cls_id": self.windower.cls_id,
+            "sep_id": self.windower.sep_id,
+            "settings": self.settings.model_dump(),
+            "encoder": self.config,
+        }
+        (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")

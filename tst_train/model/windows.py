@@ -1,0 +1,141 @@
+"""Tokenize dialogues, once, into the overlapping windows that the network reads.
+
+A window is `[CLS] [SEP] u1 [SEP] u2 ... [SEP]`. Its nodes are the root (slot 0, read at `[CLS]`)
+and its units (slot 1 and up, each read at the `[SEP]` before it). Every unit is *owned* by exactly
+one window, which predicts its parent; a window's first `context` units only serve as parents.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from tst_train.corpora.dialogue import Dialogue
+from tst_train.corpora.labels import label_key
+from tst_train.metrics import labelled_pairs, unattached
+
+NO_LABEL = -1
+_WORD = re.compile(r"[^\s,:;.!?@()\"']+")
+_INTS = pa.list_(pa.int32())
+SCHEMA = pa.schema(
+    [
+        ("dialogue", pa.int32()),  # its place among the dialogues that were cut together
+        ("start", pa.int32()),  # the dialogue's unit in slot 1
+        ("context", pa.int32()),
+        ("gold", pa.int32()),  # the dialogue's gold count for F1, on its first window
+        ("tokens", _INTS),
+        ("marks", _INTS),  # for each node: the token at which it is read,
+        ("speakers", _INTS),  # its speaker's number in the window (-1 for the root),
+        ("mentions", pa.list_(pa.int64())),  # and a bit for each speaker whom it names
+        ("links", _INTS),  # (parent slot, child slot, label) of owned units, flattened
+    ]
+)
+
+
+def flat(windows: pa.Table, name: str) -> np.ndarray:
+    """A list column's values, end to end."""
+    return windows[name].combine_chunks().flatten().to_numpy()
+
+
+def sizes(windows: pa.Table, name: str) -> np.ndarray:
+    """The length of each list in a column."""
+    return np.diff(windows[name].combine_chunks().offsets.to_numpy()).astype(np.int64)
+
+
+def save_windows(tables: Iterable[pa.Table], path: Path) -> None:
+    """Write windows as an Arrow file."""
+    with pa.ipc.new_file(str(path), SCHEMA) as file:
+        for table in tables:
+            file.write_table(table)
+
+
+def load_windows(path: Path) -> pa.Table:
+    """Read them back in one piece, from which rows are quick to take."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all().combine_chunks()
+
+
+@dataclass
+class Windower:
+    """A tokenizer, a label inventory and the limits of a window."""
+
+    tokenizer: Tokenizer
+    cls_id: int
+    sep_id: int
+    labels: list[str]
+    unit_tokens: int
+    window_tokens: int
+    window_units: int
+
+    def __call__(self, dialogues: Sequence[Dialogue], *, auxiliary: bool = False) -> pa.Table:
+        """Cut `dialogues`, in order. In auxiliary data, a unit without a link has no label."""
+        self.tokenizer.no_padding()
+        # Two units always fit, so every window after the first has context and moves on.
+        self.tokenizer.enable_truncation(min(self.unit_tokens, self.window_tokens // 2 - 2))
+        self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" is text
+        texts = list(dict.fromkeys(text for d in dialogues for text in d.texts))
+        spaced = [" " + text.strip() for text in texts]  # byte-level BPE marks words by the space
+        encoded = self.tokenizer.encode_batch_fast(spaced, add_special_tokens=False)
+        ids = {text: [self.sep_id, *e.ids] for text, e in zip(texts, encoded, strict=True)}
+        numbers = {} if auxiliary else {label_key(name): n for n, name in enumerate(self.labels)}
+        rows = [
+            (place, *row)
+            for place, d in enumerate(dialogues)
+            for row in self._cut(d, [ids[text] for text in d.texts], numbers, auxiliary)
+        ]
+        if not rows:
+            return SCHEMA.empty_table()
+        return pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
+
+    def _cut(
+        self, dialogue: Dialogue, units: list[list[int]], numbers: dict[str, int], auxiliary: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        pairs = labelled_pairs(dialogue)
+        roots = set() if auxiliary else unattached(dialogue)
+        parents = defaultdict(list)
+        for (parent, child), key in pairs.items():
+            parents[child].append((parent, numbers.get(key or "", NO_LABEL)))
+        offsets = [0, *accumulate(map(len, units))]
+        for start, owned, end in self._spans(offsets):
+            names = [name.casefold() for name in dialogue.speakers[start:end]]
+            speakers = {name: n for n, name in enumerate(dict.fromkeys(names))}
+            mentions = [
+                sum(1 << speakers[name] for name in speakers.keys() & _WORD.findall(t.casefold()))
+                for t in dialogue.texts[start:end]
+            ]
+            links: list[int] = []
+            for child in range(owned, end):
+                if child in roots:
+                    links += (0, child - start + 1, NO_LABEL)
+                for parent, label in parents.get(child, ()):
+                    if start <= parent < child:
+                        links += (parent - start + 1, child - start + 1, label)
+            yield (
+                start,
+                owned - start,
+                0 if owned else len(pairs) + len(roots),
+                [self.cls_id, *chain.from_iterable(units[start:end]), self.sep_id],
+                [0, *(offset - offsets[start] + 1 for offset in offsets[start:end])],
+                [-1, *(speakers[name] for name in names)],
+                [0, *mentions],
+                links,
+            )
+
+    def _spans(self, offsets: list[int]) -> Iterator[tuple[int, int, int]]:
+        """(first unit, first owned unit, end) of each window. Up to half of one is context."""
+        room, count = self.window_tokens - 2, len(offsets) - 1
+        owned = 0
+        while owned < count:
+            start = bisect_left(offsets, offsets[owned] - room // 2)
+            start = max(start, owned - self.window_units // 2)
+            end = min(bisect_right(offsets, offsets[start] + room) - 1, start + self.window_units)
+            yield start, owned, end
+            owned = end

@@ -1,0 +1,1 @@
+"""Discourse parsing as a task for `rl_select`."""

@@ -1,0 +1,195 @@
+"""States, credit and rewards for the selector, through the warm-up parser's link classifier.
+
+The encoder is frozen here, so a dialogue is encoded once and only the head runs again.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from tst_train.corpora.shards import from_table
+from tst_train.metrics import Counts
+from tst_train.model.batch import Graph, Tokens, by_budget, sorted_batches
+from tst_train.model.device import find_device
+from tst_train.model.head import Head, link_losses
+from tst_train.model.store import Model
+from tst_train.model.windows import load_windows, sizes
+from tst_train.selection.leaks import repeats
+
+_STEP = 0.1
+"""The length of a reward's one SGD step: enough to move dev F1 by more than a link or two."""
+_NUDGE = 0.02
+
+Batch = tuple[Tensor, Graph]
+
+
+class Encoded(NamedTuple):
+    """Windows, longest first, and their node vectors end to end."""
+
+    windows: pa.Table
+    vectors: Tensor
+    shape: np.ndarray  # [dialogues, 2] units and speakers
+
+    def only(self, chosen: np.ndarray) -> "Encoded":
+        """The windows of the chosen dialogues."""
+        kept = chosen[self.windows["dialogue"].to_numpy()]
+        nodes = torch.from_numpy(np.repeat(kept, sizes(self.windows, "marks")))
+        return Encoded(self.windows.filter(kept), self.vectors[nodes], self.shape)
+
+    def batches(self, device: torch.device) -> Iterator[Batch]:
+        """Batches of the size that suits the head on `device`."""
+        counts = sizes(self.windows, "marks")
+        runs = by_budget(counts, np.arange(len(counts)), 16384 if device.type == "cuda" else 1024)
+        vectors = self.vectors.split([int(counts[rows].sum()) for rows in runs])
+        for rows, part in zip(runs, vectors, strict=True):
+            yield part.to(device).float(), Graph.of(self.windows.take(rows), device)
+
+
+@dataclass
+class DiscourseTask:
+    """An `rl_select.task.Task` whose examples are dialogues and whose reward is dev Link F1."""
+
+    model_folder: Path
+    dev_windows: Path
+    held_out: pa.Array
+
+    def eligible(self, examples: pa.Table) -> np.ndarray:
+        """Dialogues with a link to learn from, and no text from dev or test."""
+        links = examples["links"].combine_chunks()
+        parent, child, _ = (
+            part.to_numpy(zero_copy_only=False) for part in links.flatten().flatten()
+        )
+        owner = np.repeat(np.arange(len(links)), links.value_lengths().to_numpy())
+        linked = np.bincount(owner[parent < child], minlength=len(links)) > 0
+        return linked & ~repeats(examples, self.held_out)
+
+    def encode(self, examples: pa.Table) -> Encoded:
+        """Run the encoder."""
+        dialogues = list(from_table(examples))
+        shape = np.array([(len(d.texts), len(set(d.speakers))) for d in dialogues])
+        return self._encode(self._model.windower(dialogues, auxiliary=True), shape)
+
+    def states(self, examples: Encoded) -> np.ndarray:
+        """Eight numbers: how the parser takes a dialogue's links, and what they look like."""
+
+        def measure(vectors: Tensor, graph: Graph) -> list[Tensor]:
+            parents = _parents(self._head, vectors, graph)
+            loss = link_losses(parents, graph)
+            right = graph.gold.gather(1, parents.argmax(1, keepdim=True))[:, 0]
+            share = graph.gold / graph.gold.sum(1, keepdim=True).clamp(min=1)
+            distance = graph.slot[:, None] - torch.arange(share.shape[1], device=share.device)
+            same_speaker = graph.edge_kinds[graph.row_edges, 0] == 1
+            return [
+                loss,
+                (-loss).exp(),
+                right,
+                (share * distance).sum(1),
+                (share * same_speaker).sum(1),
+            ]
+
+        means, links = self._over_links(examples, measure)
+        units, speakers = examples.shape.T
+        return np.column_stack([means, links / units, np.log(units), speakers / units])
+
+    def credit(self, examples: Encoded) -> np.ndarray:
+        """How far a dialogue's loss falls as the weights move up the gradient of dev soft F1.
+
+        Soft F1 is the summed probability of the gold links. Dev log-likelihood would mislead:
+        the parser is overconfident, so training on noise improves it.
+        """
+
+        def measure(vectors: Tensor, graph: Graph) -> list[Tensor]:
+            down, up = (link_losses(_parents(h, vectors, graph), graph) for h in self._nudged)
+            return [down - up]
+
+        return self._over_links(examples, measure)[0][:, 0]
+
+    def reward(self, examples: Encoded, chosen: np.ndarray) -> float:
+        """Dev Link F1 after one SGD step on the chosen dialogues, with no dropout."""
+        batches = list(examples.only(chosen).batches(self._model.network.device))
+        head = self._moved(self._gradient(batches, link_losses), -_STEP)
+        dev, gold = self._dev
+        with torch.no_grad():
+            hits = [g.earns.gather(1, _parents(head, v, g).argmax(1, keepdim=True)) for v, g in dev]
+        right = torch.cat(hits)
+        return Counts(gold, len(right), int(right.sum())).scores()["link_f1"]
+
+    def save(self, folder: Path) -> None:
+        """Copy the parser, through which the policy sees."""
+        shutil.copytree(self.model_folder, folder)
+
+    @cached_property
+    def _model(self) -> Model:
+        model = Model.load(self.model_folder, find_device())
+        model.network.freeze().head.gru.train()  # cuDNN has no backward pass in eval mode
+        return model
+
+    @property
+    def _head(self) -> Head:
+        return self._model.network.head
+
+    @cached_property
+    def _dev(self) -> tuple[list[Batch], int]:
+        windows = load_windows(self.dev_windows)
+        batches = self._encode(windows, np.empty((0, 2))).batches(self._model.network.device)
+        return list(batches), int(windows["gold"].to_numpy().sum())
+
+    @cached_property
+    def _nudged(self) -> tuple[Head, Head]:
+        uphill = self._gradient(self._dev[0], lambda parents, graph: parents.exp() * graph.earns)
+        return self._moved(uphill, -_NUDGE), self._moved(uphill, _NUDGE)
+
+    def _encode(self, windows: pa.Table, shape: np.ndarray) -> Encoded:
+        network = self._model.network
+        batches = list(sorted_batches(windows, network.pass_tokens))
+        with torch.no_grad():
+            vectors = [network.encoder(Tokens.of(batch), network.dtype) for batch in batches]
+        return Encoded(pa.concat_tables(batches).combine_chunks(), torch.cat(vectors).cpu(), shape)
+
+    def _gradient(
+        self, batches: Sequence[Batch], objective: Callable[[Tensor, Graph], Tensor]
+    ) -> dict[str, Tensor]:
+        self._head.zero_grad()
+        for vectors, graph in batches:
+            objective(_parents(self._head, vectors, graph), graph).sum().backward()
+        gradient = {n: p.grad for n, p in self._head.named_parameters() if p.grad is not None}
+        self._head.zero_grad()
+        return gradient
+
+    def _moved(self, direction: dict[str, Tensor], length: float) -> Head:
+        """A copy of the head, `length` along `direction`."""
+        head = deepcopy(self._head)
+        head.gru.flatten_parameters()
+        scale = length / (torch.nn.utils.get_total_norm(direction.values()) + 1e-12)
+        with torch.no_grad():
+            for name, change in direction.items():
+                head.get_parameter(name).add_(change * scale)
+        return head
+
+    def _over_links(
+        self, examples: Encoded, measure: Callable[[Tensor, Graph], list[Tensor]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each dialogue's means of the measures over its linked units, and how many those are."""
+        values, owners = [], []
+        with torch.no_grad():
+            for vectors, graph in examples.batches(self._model.network.device):
+                linked = graph.gold.any(1)
+                rows = torch.stack([torch.ones_like(linked), *measure(vectors, graph)], dim=1)
+                values.append(rows * linked[:, None])
+                owners.append(graph.dialogue)
+        sums = np.zeros((len(examples.shape), values[0].shape[1]))
+        np.add.at(sums, np.concatenate(owners), torch.cat(values).cpu().numpy())
+        return sums[:, 1:] / sums[:, :1].clip(min=1), sums[:, 0]
+
+
+def _parents(head: Head, vectors: Tensor, graph: Graph) -> Tensor:
+    return head.parents(head(vectors, graph), graph)
