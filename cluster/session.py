@@ -11,7 +11,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Self
 
@@ -73,6 +73,9 @@ class Session:
         if not self.verbose:
             logging.disable(logging.WARNING)  # Train and Tune set their own levels on import
             self._stack.callback(logging.disable, logging.NOTSET)
+            # Tune's banner and the raylet's warnings are printed, whatever the log level.
+            nowhere = self._stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115
+            self._stack.enter_context(redirect_stdout(nowhere))
 
     def _init(self, variables: dict[str, str], **options: object) -> None:
         import ray
@@ -81,7 +84,7 @@ class Session:
             runtime_env={"env_vars": _WORKERS | variables},
             log_to_driver=self.verbose,
             logging_level=logging.INFO if self.verbose else logging.ERROR,
-            **options,  # type: ignore[arg-type]
+            **options,
         )
 
     def _join(self) -> None:

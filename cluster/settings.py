@@ -15,7 +15,7 @@ class Settings(BaseModel):
 
 
 class ClusterSettings(Settings):
-    """Where the work runs. By default there are as many reward workers as the cluster has room for."""
+    """Where the work runs. By default, reward workers fill the cluster."""
 
     address: str | None = None
     train_workers: PositiveInt = 1

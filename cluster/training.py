@@ -56,7 +56,7 @@ def fit(
     remove(records)
     with tempfile.TemporaryDirectory(prefix="rltst-") as meeting:
         backend = TorchConfig("nccl" if workers.gpus else "gloo")
-        if workers.count == 1 or len(ray.nodes()) == 1:  # type: ignore[no-untyped-call]
+        if workers.count == 1 or len(ray.nodes()) == 1:
             backend = _OneMachineConfig(backend.backend, f"file://{meeting}/store")
         trainer = TorchTrainer(
             on_worker,
@@ -69,7 +69,7 @@ def fit(
             run_config=train.RunConfig(
                 name=folder.name,
                 storage_path=str(records),
-                failure_config=train.FailureConfig(controller_failure_limit=3),  # type: ignore[call-arg]
+                failure_config=train.FailureConfig(controller_failure_limit=3),
                 callbacks=[TuneReportCallback()] if in_trial else [],
             ),
         )
@@ -86,7 +86,7 @@ def _fit_interruptibly(trainer: TorchTrainer) -> None:
         if stop.code:
             raise
         raise KeyboardInterrupt from None
-    except train.WorkerGroupError as error:  # type: ignore[attr-defined]
+    except train.WorkerGroupError as error:
         for failure in error.worker_failures.values():
             if isinstance(failure, UserError):
                 raise failure from None

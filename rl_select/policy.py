@@ -25,8 +25,8 @@ _OUTLIER = 4.0
 
 def standardise(values: Tensor, like: Tensor) -> Tensor:
     """Equation 7: `values` in standard deviations of `like`. A constant gives zeros."""
-    spread = like.std(0, correction=0) + 1e-6
-    return ((values - like.mean(0)) / spread).clamp(-_OUTLIER, _OUTLIER)
+    spread, mean = torch.std_mean(like.double(), correction=0)  # fp32's rounding would outweigh ε
+    return ((values.double() - mean) / (spread + 1e-9)).clamp(-_OUTLIER, _OUTLIER).float()
 
 
 class Policy(nn.Module):

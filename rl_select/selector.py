@@ -1,5 +1,6 @@
 """The selector: a Ray actor that holds the actor and the critic, and runs Algorithm 2."""
 
+import time
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -40,13 +41,15 @@ class Selector:
         draws = torch.Generator().manual_seed(self.seed)
         history = []
         for number in range(settings.rounds):
-            k = number % len(batches)
+            began, k = time.monotonic(), number % len(batches)
             with torch.no_grad():
                 keep = choices(learner.policy(states[k])[0]).probs
             actions = torch.bernoulli(keep.expand(-1, settings.rollouts), generator=draws)
             asked = [next(workers).reward.remote(encoded[k], a) for a in actions.T.bool().numpy()]
-            rewards = torch.tensor(ray.get(asked))
-            history.append(learner.learn(states[k], Rollouts(actions, rewards, credits[k])))
+            rewards, busy = torch.tensor(ray.get(asked)).T
+            figures = learner.learn(states[k], Rollouts(actions, rewards, credits[k]))
+            times = {"seconds": time.monotonic() - began, "worker_seconds": busy.sum().item()}
+            history.append(figures | times)
             report("select", number + 1, settings.rounds, f"reward {rewards.mean():.2f}")
         learner.policy.save(folder)
         write_json(folder / "history.json", history)

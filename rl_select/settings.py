@@ -11,12 +11,12 @@ class SelectSettings(Settings):
     """How the pool is scored, and how much of it is kept."""
 
     method: Literal["actor-critic", "random", "all"] = "actor-critic"
-    keep: float = Field(0.2, gt=0, le=1)
+    keep: float = Field(default=0.2, gt=0, le=1)
     selector: str | None = None
     rounds: PositiveInt = 50
-    rollouts: int = Field(8, ge=2)
-    batch: int = Field(100, ge=2)
+    rollouts: int = Field(default=8, ge=2)
+    batch: int = Field(default=100, ge=2)
     batches: PositiveInt = 16
-    rate: PositiveFloat = 0.02
-    reward_weight: float = Field(0.5, ge=0, le=1)
+    rate: PositiveFloat = 0.01
+    reward_weight: float = Field(default=0.5, ge=0, le=1)
     entropy_weight: PositiveFloat = 0.5

@@ -1,5 +1,6 @@
 """A reward worker: holds the task's model, reports rewards, and scores shards."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,10 @@ class Worker:
         encoded = self.task.encode(examples)
         return encoded, (self.task.states(encoded), self.task.credit(encoded))
 
-    def reward(self, encoded: Any, chosen: np.ndarray) -> float:
-        """The dev metric after training on the chosen examples."""
-        return self.task.reward(encoded, chosen)
+    def reward(self, encoded: Any, chosen: np.ndarray) -> tuple[float, float]:
+        """The dev metric after training on the chosen examples, and the seconds that it took."""
+        began = time.monotonic()
+        return self.task.reward(encoded, chosen), time.monotonic() - began
 
     def score(self, selector: Path, shard: Path, out: Path) -> None:
         """Write the saved policy's scores for one shard."""

@@ -69,7 +69,7 @@ def count(gold: Dialogue, predicted: Dialogue) -> Counts:
 
 
 def evaluate(gold: Iterable[Dialogue], predicted: Iterable[Dialogue]) -> Scores:
-    """Score parses that come in the gold order. Ids repeat in real corpora, so position pairs them."""
+    """Score parses that come in the gold order. Real ids repeat, so position pairs them."""
     total = Counts()
     for number, (truth, guess) in enumerate(zip_longest(gold, predicted), 1):
         if truth is None or guess is None:

@@ -8,7 +8,7 @@ import torch
 from msgspec.structs import replace
 
 from tst_train.corpora.dialogue import Dialogue, Link, in_groups
-from tst_train.model.device import find_device
+from tst_train.model.device import find_device, prefetched
 from tst_train.model.store import Model
 
 Chat = Iterable[Sequence[str]]
@@ -36,7 +36,7 @@ class Parser:
     @classmethod
     def load(cls, folder: str | Path, device: str | None = None) -> "Parser":
         """Load a run's `model/` folder, onto the GPU if there is one."""
-        return cls(Model.load(folder, device or find_device()))
+        return cls(Model.load(folder, find_device(device)))
 
     @property
     def labels(self) -> list[str]:
@@ -55,9 +55,12 @@ class Parser:
     def annotate(self, dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
         """Each dialogue, in order, with predicted links in place of any that it had."""
         labels = self._windower.labels
-        for group in in_groups(dialogues, self._network.pass_tokens // 8):
+        groups = in_groups(
+            (replace(d, links=[]) for d in dialogues), self._network.pass_tokens // 8
+        )
+        cut = ((group, self._windower(group, auxiliary=True)) for group in groups)
+        for group, windows in prefetched(cut, self._network.device):
             links: list[list[Link]] = [[] for _ in group]
-            windows = self._windower([replace(d, links=[]) for d in group], auxiliary=True)
             for graph, parents, numbers in self._network.decode(windows):
                 found = torch.stack([parents, graph.slot - parents, numbers], dim=1).tolist()
                 places = zip(graph.dialogue.tolist(), graph.unit.tolist(), found, strict=True)

@@ -35,12 +35,11 @@ def fetch_missing(
 ) -> None:
     """Download each published file that one of `paths` names, or holds, and that is missing."""
     blobs = blobs or published()
-    wanted = [Path(path) for path in paths]
+    wanted = [path for path in map(Path, paths) if data in path.parents]
     missing = [
         name
         for name in blobs
-        if any((data / name).is_relative_to(path) for path in wanted if path != data)
-        and not (data / name).exists()
+        if any((data / name).is_relative_to(path) for path in wanted) and not (data / name).exists()
     ]
 
     def fetch(name: str) -> None:

@@ -1,4 +1,4 @@
-"""Find corpus files, tell their format, and stream their dialogues. All input comes through here."""
+"""Find corpus files, tell their format, and stream their dialogues."""
 
 import glob
 import gzip
@@ -89,7 +89,8 @@ class _Text:
         self.record = 0
 
     def lines(self, head: Iterable[str] = ()) -> Iterator[str]:
-        for self.line, text in enumerate(chain(head, self.file), 1):
+        for text in chain(head, self.file):
+            self.line += 1
             yield text.removeprefix("\ufeff")  # files joined with `cat` keep their marks
 
     def place(self) -> str:

@@ -16,19 +16,19 @@ _ROW_STEP = 32
 
 
 def plan_attention(
-    lengths: np.ndarray, device: torch.device, dtype: torch.dtype
+    lengths: np.ndarray, heads: int, size: int, device: torch.device, dtype: torch.dtype
 ) -> tuple[int, Attention]:
     """How many token rows the encoder should run (spare ones included), and their attention."""
     total = int(lengths.sum())
-    if device.type == "cuda" and dtype == torch.bfloat16:
+    if device.type == "cuda" and dtype == torch.bfloat16 and size % 8 == 0:
         return total, _flash(lengths, device)
     # oneDNN compiles and caches a kernel for each shape, so shapes are rounded to a few.
     rows = -(-total // _ROW_STEP) * _ROW_STEP
-    return rows, _grouped(lengths, rows, device, dtype)
+    return rows, _grouped(lengths, rows, heads, size, device, dtype)
 
 
 def _flash(lengths: np.ndarray, device: torch.device) -> Attention:
-    """FlashAttention by lengths. Never run on a GPU so far."""
+    """FlashAttention by lengths. Never run on a GPU."""
     from torch.nn.attention.varlen import varlen_attn
 
     bounds = to_device(np.concatenate([[0], np.cumsum(lengths)]), device).int()
@@ -43,7 +43,9 @@ def _flash(lengths: np.ndarray, device: torch.device) -> Attention:
     return attend
 
 
-def _grouped(lengths: np.ndarray, rows: int, device: torch.device, dtype: torch.dtype) -> Attention:
+def _grouped(
+    lengths: np.ndarray, rows: int, heads: int, size: int, device: torch.device, dtype: torch.dtype
+) -> Attention:
     """Plain products on groups of sequences of like length; on a CPU they beat SDPA in bf16."""
     starts = np.cumsum(lengths) - lengths
     widths = -(-lengths // _LENGTH_STEP) * _LENGTH_STEP
@@ -56,18 +58,21 @@ def _grouped(lengths: np.ndarray, rows: int, device: torch.device, dtype: torch.
     spread, gather = to_device(token, device), to_device(back, device)
     group_widths, group_sizes = np.unique(widths, return_counts=True)
     spans = (group_widths * group_sizes).tolist()
-    bias = torch.where(to_device(real, device), 0.0, -torch.inf).to(dtype)
-    biases = [b.view(n, 1, 1, -1) for b, n in zip(bias.split(spans), group_sizes, strict=True)]
+    bias = to_device(~real, device).to(dtype) * -1e9
+    biases = [
+        b.view(n, 1, -1).repeat_interleave(heads, 0)
+        for b, n in zip(bias.split(spans), group_sizes.tolist(), strict=True)
+    ]
 
     def attend(qkv: Tensor) -> Tensor:
-        _, _, heads, size = qkv.shape
         mixed = []
         groups = qkv.flatten(1).index_select(0, spread).split(spans)
         for group, mask in zip(groups, biases, strict=True):
-            by_head = group.view(len(mask), -1, 3, heads, size).permute(2, 0, 3, 1, 4)
-            query, key, value = by_head.contiguous().unbind()
-            weights = torch.add(mask, query @ key.mT, alpha=size**-0.5).softmax(-1)
-            mixed.append((weights @ value).transpose(1, 2).reshape(-1, heads * size))
+            by_head = group.view(-1, mask.shape[-1], 3, heads, size).permute(2, 0, 3, 1, 4)
+            query, key, value = by_head.flatten(1, 2).unbind()
+            weights = torch.baddbmm(mask, query, key.mT, alpha=size**-0.5).softmax(-1)
+            by_token = (weights @ value).unflatten(0, (-1, heads)).transpose(1, 2)
+            mixed.append(by_token.reshape(-1, heads * size))
         return torch.cat(mixed).index_select(0, gather)
 
     return attend

@@ -160,6 +160,18 @@ class Graph:
         return Pairs(self.child, self.child - self.slot + parents, edge)
 
 
+class Batch(NamedTuple):
+    """Windows, collated."""
+
+    tokens: Tokens
+    graph: Graph
+
+    @classmethod
+    def of(cls, windows: pa.Table, device: torch.device) -> "Batch":
+        """Collate `windows`."""
+        return cls(Tokens.of(windows), Graph.of(windows, device))
+
+
 def _grid(values: np.ndarray, where: np.ndarray) -> np.ndarray:
     grid = np.zeros(where.shape, np.int64)
     grid[where] = values

@@ -1,18 +1,25 @@
-"""Find the device, and the number format that is fastest on it."""
+"""Find the device, and get the most out of it. The CUDA branches have never run on a GPU."""
 
 import ctypes
 import platform
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import torch
+from torch import Tensor
+
+T = TypeVar("T")
 
 
-def find_device() -> torch.device:
-    """This process's GPU if it has one, else the CPU."""
-    if torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    _keep_freed_memory()
-    return torch.device("cpu")
+def find_device(name: str | None = None) -> torch.device:
+    """The named device; else this process's GPU if it has one; else the CPU."""
+    if name is None:
+        name = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        _keep_freed_memory()
+    return torch.device(name)
 
 
 @cache
@@ -25,9 +32,42 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def prefetched(items: Iterable[T], device: torch.device) -> Iterator[T]:
+    """For a GPU, make each item in a thread while the last is in use. A CPU is already busy."""
+    stream = iter(items)
+    if device.type != "cuda":
+        yield from stream
+        return
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, stream, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, stream, None)
+            yield item
+
+
+def replayable(compute: Callable[[], Tensor], device: torch.device) -> Callable[[], Tensor]:
+    """On a GPU, `compute` captured as one CUDA graph. Its inputs may change only in place."""
+    if device.type != "cuda":
+        return compute
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.backends.cudnn.flags(enabled=False):  # its GRU copies lengths from the host
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            compute()
+        torch.cuda.current_stream().wait_stream(side)
+        with torch.cuda.graph(graph):
+            result = compute()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
+
+
 def _keep_freed_memory() -> None:
     """By default glibc hands large blocks back, and each new tensor then faults its pages in."""
-    if platform.libc_ver()[0] == "glibc":
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**31 - 1)

@@ -45,7 +45,7 @@ def can_pack(config: Config) -> bool:
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     """Dropout. A CPU draws one byte for each element, not a float, which rounds `rate` to 1/256."""
-    if x.is_cuda or not rate:
+    if not (x.is_cpu and rate):
         return F.dropout(x, rate)
     cut = round(rate * 256)
     words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
@@ -60,7 +60,7 @@ class _Dense(nn.Linear):
 
     def forward(self, x: Tensor, gelu: bool = False) -> Tensor:
         if self.packed is not None:
-            after = ("gelu", [], "none") if gelu else ("none", [], "")
+            after: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
             fused: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, *after)
             return fused
         y = F.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
@@ -69,9 +69,8 @@ class _Dense(nn.Linear):
 
 class _Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if x.is_cuda:  # only the CPU kernel takes fp32 weights with bf16 input
-            weight, bias = weight.to(x.dtype), bias.to(x.dtype)
+        dtype = torch.float32 if x.is_cpu else x.dtype  # only the CPU's kernel mixes formats
+        weight, bias = self.weight.to(dtype), self.bias.to(dtype)
         return F.layer_norm(x, self.normalized_shape, weight, bias, self.eps)
 
 
@@ -101,6 +100,7 @@ class PackedEncoder(nn.Module):
         super().__init__()
         width = config["hidden_size"]
         self.first_position, self.rate = first_position(config), config["hidden_dropout_prob"]
+        self.heads = config["num_attention_heads"], width // config["num_attention_heads"]
         self.words = nn.Parameter(torch.empty(config["vocab_size"], width))
         self.positions = nn.Parameter(torch.empty(config["max_position_embeddings"], width))
         self.norm = _Norm(width, config["layer_norm_eps"])
@@ -134,7 +134,7 @@ class PackedEncoder(nn.Module):
     def forward(self, tokens: Tokens, dtype: torch.dtype) -> Tensor:
         """Node vectors [U, hidden], computed in `dtype`."""
         device = self.words.device
-        rows, attend = plan_attention(tokens.lengths, device, dtype)
+        rows, attend = plan_attention(tokens.lengths, *self.heads, device, dtype)
 
         def padded(values: np.ndarray, length: int) -> Tensor:
             return to_device(np.pad(values, (0, length - len(values))), device)
@@ -166,7 +166,7 @@ class StockEncoder(nn.Module):
 
         super().__init__()
         self.pad_id = config.get("pad_token_id") or 0
-        self.stock = AutoModel.from_config(  # type: ignore[no-untyped-call]
+        self.stock = AutoModel.from_config(
             AutoConfig.for_model(**config), dtype=torch.float32, trust_remote_code=False
         )
 
@@ -180,6 +180,12 @@ class StockEncoder(nn.Module):
             out = self.stock(to_device(ids, device), attention_mask=to_device(real, device))
         hidden: Tensor = out.last_hidden_state
         return hidden.flatten(0, 1)[to_device(np.flatnonzero(real)[tokens.marks], device)]
+
+    @property
+    def words(self) -> Tensor:
+        """The word embeddings."""
+        weight: Tensor = self.stock.get_input_embeddings().weight
+        return weight
 
     def freeze(self, dtype: torch.dtype) -> None:
         """Convert the weights once, for inference only."""

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from tst_train.metrics import Counts
-from tst_train.model.batch import Graph, Tokens, sorted_batches
-from tst_train.model.device import fastest_dtype
+from tst_train.model.batch import Batch, Graph, sorted_batches
+from tst_train.model.device import fastest_dtype, prefetched
 from tst_train.model.encoder import Config, PackedEncoder, StockEncoder, can_pack, shape_of
 from tst_train.model.head import Head, Task
 from tst_train.model.settings import ModelSettings
@@ -40,26 +40,24 @@ class Network(nn.Module):
         return 65536 if self.device.type == "cuda" else 2048
 
     def freeze(self) -> Self:
-        """Make inference as fast as it can be. The network can then be neither trained nor saved."""
+        """Make inference fast. The encoder can then be neither trained nor saved."""
         self.eval().encoder.requires_grad_(False).freeze(self.dtype)
         return self
 
-    def encode(self, windows: pa.Table) -> tuple[Tensor, Graph]:
-        """Node vectors [U, encoder width] and the graph of one batch."""
-        return self.encoder(Tokens.of(windows), self.dtype), Graph.of(windows, self.device)
-
-    def forward(self, windows: pa.Table, task: Task) -> Tensor:
+    def forward(self, batch: Batch, task: Task) -> Tensor:
         """The training loss of one batch, summed over its links."""
-        vectors, graph = self.encode(windows)
-        return self.head.loss(self.head(vectors, graph), graph, task)
+        state = self.head(self.encoder(batch.tokens, self.dtype), batch.graph)
+        return self.head.loss(state, batch.graph, task)
 
     def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Tensor, Tensor]]:
         """For each batch of any number of windows: its graph, parent slots [R] and labels [R]."""
-        self.eval()
-        for batch in sorted_batches(windows, self.pass_tokens):
+        if self.training:
+            self.eval()
+        parts = sorted_batches(windows, self.pass_tokens)
+        for tokens, graph in prefetched((Batch.of(p, self.device) for p in parts), self.device):
             with torch.no_grad():
-                vectors, graph = self.encode(batch)
-                parents, labels = self.head.decode(self.head(vectors, graph), graph)
+                state = self.head(self.encoder(tokens, self.dtype), graph)
+                parents, labels = self.head.decode(state, graph)
             yield graph, parents, labels
 
     def count(self, windows: pa.Table) -> Counts:

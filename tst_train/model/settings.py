@@ -13,10 +13,12 @@ class ModelSettings(Settings):
     width: PositiveInt = 256
     layers: PositiveInt = 1
     heads: PositiveInt = 4
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     unit_tokens: PositiveInt = 96
-    window_tokens: int = Field(512, ge=16)
-    window_units: int = Field(32, ge=2, le=63)  # a window's speakers are the bits of an int64
+    window_tokens: int = Field(default=512, ge=16)
+    window_units: int = Field(
+        default=32, ge=2, le=63
+    )  # a window's speakers are the bits of an int64
 
     @model_validator(mode="after")
     def _width_divides(self) -> Self:

@@ -50,6 +50,11 @@ def sizes(windows: pa.Table, name: str) -> np.ndarray:
     return np.diff(windows[name].combine_chunks().offsets.to_numpy()).astype(np.int64)
 
 
+def link_count(windows: pa.Table) -> int:
+    """How many gold links the windows can learn from."""
+    return int(sizes(windows, "links").sum()) // 3
+
+
 def save_windows(tables: Iterable[pa.Table], path: Path) -> None:
     """Write windows as an Arrow file."""
     with pa.ipc.new_file(str(path), SCHEMA) as file:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_LETTERS = 32
+_LETTERS = 28
 """Shorter than this, a text is taken for a stock phrase."""
 
 

@@ -19,14 +19,14 @@ from torch import Tensor
 from tst_train.corpora.shards import from_table
 from tst_train.metrics import Counts
 from tst_train.model.batch import Graph, Tokens, by_budget, sorted_batches
-from tst_train.model.device import find_device
+from tst_train.model.device import find_device, replayable
 from tst_train.model.head import Head, link_losses
 from tst_train.model.store import Model
-from tst_train.model.windows import load_windows, sizes
+from tst_train.model.windows import link_count, load_windows, sizes
 from tst_train.selection.leaks import repeats
 
-_STEP = 0.1
-"""The length of a reward's one SGD step: enough to move dev F1 by more than a link or two."""
+_RATE = 0.07
+"""Of a reward's one SGD step: enough to move dev F1 by more than a link or two."""
 _NUDGE = 0.02
 
 Batch = tuple[Tensor, Graph]
@@ -49,9 +49,10 @@ class Encoded(NamedTuple):
         """Batches of the size that suits the head on `device`."""
         counts = sizes(self.windows, "marks")
         runs = by_budget(counts, np.arange(len(counts)), 16384 if device.type == "cuda" else 1024)
-        vectors = self.vectors.split([int(counts[rows].sum()) for rows in runs])
-        for rows, part in zip(runs, vectors, strict=True):
-            yield part.to(device).float(), Graph.of(self.windows.take(rows), device)
+        ends = np.cumsum(counts)
+        for rows in runs:
+            vectors = self.vectors[ends[rows[0]] - counts[rows[0]] : ends[rows[-1]]]
+            yield vectors.to(device).float(), Graph.of(self.windows.take(rows), device)
 
 
 @dataclass
@@ -106,22 +107,23 @@ class DiscourseTask:
         Soft F1 is the summed probability of the gold links. Dev log-likelihood would mislead:
         the parser is overconfident, so training on noise improves it.
         """
+        heads = self._nudged
 
         def measure(vectors: Tensor, graph: Graph) -> list[Tensor]:
-            down, up = (link_losses(_parents(h, vectors, graph), graph) for h in self._nudged)
+            down, up = (link_losses(_parents(head, vectors, graph), graph) for head in heads)
             return [down - up]
 
         return self._over_links(examples, measure)[0][:, 0]
 
     def reward(self, examples: Encoded, chosen: np.ndarray) -> float:
         """Dev Link F1 after one SGD step on the chosen dialogues, with no dropout."""
-        batches = list(examples.only(chosen).batches(self._model.network.device))
-        head = self._moved(self._gradient(batches, link_losses), -_STEP)
+        taken = examples.only(chosen)
+        batches = list(taken.batches(self._model.network.device))
+        links = max(link_count(taken.windows), 1)
+        trial, score = self._trial
+        self._move(trial, self._gradient(batches, link_losses), -_RATE / links)
         dev, gold = self._dev
-        with torch.no_grad():
-            hits = [g.earns.gather(1, _parents(head, v, g).argmax(1, keepdim=True)) for v, g in dev]
-        right = torch.cat(hits)
-        return Counts(gold, len(right), int(right.sum())).scores()["link_f1"]
+        return Counts(gold, sum(len(g.unit) for _, g in dev), int(score())).scores()["link_f1"]
 
     def save(self, folder: Path) -> None:
         """Copy the parser, through which the policy sees."""
@@ -144,9 +146,26 @@ class DiscourseTask:
         return list(batches), int(windows["gold"].to_numpy().sum())
 
     @cached_property
-    def _nudged(self) -> tuple[Head, Head]:
+    def _trial(self) -> tuple[Head, Callable[[], Tensor]]:
+        """A head for rewards to train, and a count of the dev links that it then gets right."""
+        head, dev = deepcopy(self._head), self._dev[0]
+
+        @torch.no_grad()
+        def score() -> Tensor:
+            picks = ((g, _parents(head, vectors, g).argmax(1, keepdim=True)) for vectors, g in dev)
+            return torch.cat([graph.earns.gather(1, pick) for graph, pick in picks]).sum()
+
+        return head, replayable(score, self._model.network.device)
+
+    @cached_property
+    def _nudged(self) -> list[Head]:
         uphill = self._gradient(self._dev[0], lambda parents, graph: parents.exp() * graph.earns)
-        return self._moved(uphill, -_NUDGE), self._moved(uphill, _NUDGE)
+        scale = _NUDGE / (torch.nn.utils.get_total_norm(uphill.values()) + 1e-12)
+        heads = [deepcopy(self._head), deepcopy(self._head)]
+        for head, sign in zip(heads, (-1, 1), strict=True):
+            head.gru.flatten_parameters()
+            self._move(head, uphill, sign * scale)
+        return heads
 
     def _encode(self, windows: pa.Table, shape: np.ndarray) -> Encoded:
         network = self._model.network
@@ -165,15 +184,13 @@ class DiscourseTask:
         self._head.zero_grad()
         return gradient
 
-    def _moved(self, direction: dict[str, Tensor], length: float) -> Head:
-        """A copy of the head, `length` along `direction`."""
-        head = deepcopy(self._head)
-        head.gru.flatten_parameters()
-        scale = length / (torch.nn.utils.get_total_norm(direction.values()) + 1e-12)
-        with torch.no_grad():
-            for name, change in direction.items():
-                head.get_parameter(name).add_(change * scale)
-        return head
+    @torch.no_grad()
+    def _move(self, head: Head, direction: dict[str, Tensor], scale: Tensor | float) -> None:
+        """Set `head` to the warm-up head plus `scale` times `direction`."""
+        for (name, start), weight in zip(
+            self._head.named_parameters(), head.parameters(), strict=True
+        ):
+            weight.copy_(start + direction[name] * scale if name in direction else start)
 
     def _over_links(
         self, examples: Encoded, measure: Callable[[Tensor, Graph], list[Tensor]]

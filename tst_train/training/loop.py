@@ -1,7 +1,8 @@
 """The one training loop, for warm-up, multitask and TST. Plain torch, on one process or several."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from torch.nn.parallel import DistributedDataParallel
 from cluster.errors import UserError
 from cluster.storage import replacing
 from tst_train.metrics import Scores, merit
+from tst_train.model.batch import Batch
+from tst_train.model.device import prefetched
 from tst_train.model.head import Task
 from tst_train.model.network import Network
-from tst_train.model.windows import sizes
+from tst_train.model.windows import link_count, sizes
 from tst_train.training.masks import updating_only
 from tst_train.training.schedule import Step, plan_steps, rate_share
 from tst_train.training.settings import LoopSettings
 
 CHECKPOINT_SECONDS = 120.0
+_AVERAGE_EVERY = 4
 
 
 class Trainer:
@@ -34,10 +38,15 @@ class Trainer:
         seed: int,
         masks: Mapping[Task, Tensor] | None = None,
     ) -> None:
-        self.network, self.data, self.settings, self.seed = network, data, settings, seed
+        self.network, self.data, self.seed = network, data, seed
         self.masks = {task: mask.to(network.device) for task, mask in (masks or {}).items()}
         self.plan = plan_steps({task: sizes(data[task], "tokens") for task in data}, settings, seed)
+        times = settings.evaluations
+        self.evaluations = {-(-len(self.plan) * n // times) for n in range(1, times + 1)}
         self.rates = settings.encoder_rate or 0.0, settings.head_rate
+        network.encoder.words.requires_grad_(settings.word_embeddings)
+        self.average = deepcopy(network).requires_grad_(False)
+        self.average.head.gru.flatten_parameters()
         self.optimizer = torch.optim.AdamW(
             [{"params": part.parameters()} for part in (network.encoder, network.head)],
             weight_decay=settings.weight_decay,
@@ -52,40 +61,57 @@ class Trainer:
         self.history: list[Scores] = []
         self.best: dict[str, Tensor] = {}
 
-    def step(self, step: Step) -> None:
-        """Take the next optimizer step, on this batch."""
+    def steps(self) -> Iterator[Task]:
+        """Take the plan's remaining steps, yielding each one's task once it is done."""
+        for task, batch, weight in prefetched(
+            map(self._collate, self.plan[self.done :]), self.network.device
+        ):
+            self._step(task, batch, weight)
+            yield task
+
+    def _collate(self, step: Step) -> tuple[Task, Batch, float]:
+        """This worker's part of a batch, and the weight that makes the loss a mean over links."""
+        windows = self.data[step.task].take(step.rows)
+        weight = self.workers / max(link_count(windows), 1)
+        mine = list(range(self.rank, len(windows), self.workers))
+        # A worker that is left with nothing must still join the others' all-reduce.
+        batch = Batch.of(windows.take(mine or [0]), self.network.device)
+        return step.task, batch, weight if mine else 0.0
+
+    def _step(self, task: Task, batch: Batch, weight: float) -> None:
         torch.manual_seed(hash((self.seed, self.done, self.rank)))  # so a resumed run repeats it
         self.network.train()
-        batch = self.data[step.task].take(step.rows)
-        links = max(int(sizes(batch, "links").sum()) // 3, 1)
-        weight = self.workers / links
-        if self.workers > 1:
-            mine = list(range(self.rank, len(batch), self.workers))
-            batch, weight = batch.take(mine or [0]), weight * bool(mine)
-        (self.replica(batch, step.task) * weight).backward()
+        (self.replica(batch, task) * weight).backward()
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_share(self.done, len(self.plan))
-        with updating_only(self.network.head.structure, self.masks.get(step.task)):
+        with updating_only(self.network.head.structure, self.masks.get(task)):
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
             self.optimizer.step()
         self.optimizer.zero_grad()
         self.done += 1
+        if self.done % _AVERAGE_EVERY == 0 or self.done in self.evaluations:
+            self._update_average()
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        """A running mean of the weights that remembers about a quarter of the stage."""
+        share = _AVERAGE_EVERY / max(min(self.done, len(self.plan) / 4), _AVERAGE_EVERY)
+        for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+            if weight.requires_grad:
+                mean.lerp_(weight, share)
 
     def run(
         self, dev: pa.Table, checkpoint: Path, after_step: Callable[[Scores | None], None]
     ) -> Scores:
-        """Train to the end of the plan; leave the weights that were best on dev, and give their scores.
+        """Finish the plan, leave the averaged weights that were best on dev, and give their scores.
 
-        Starts from `checkpoint` if it exists. `after_step` gets the dev scores where there are new ones.
+        Starts from `checkpoint` if it exists. `after_step` gets any new dev scores.
         """
         if checkpoint.exists():
             self.load_state_dict(torch.load(checkpoint, "cpu", weights_only=True))
-        times = self.settings.evaluations
-        evaluations = {-(-len(self.plan) * n // times) for n in range(1, times + 1)}
         saved = time.monotonic()
-        for step in self.plan[self.done :]:
-            self.step(step)
-            scores = self._evaluate(dev) if self.done in evaluations else None
+        for _ in self.steps():
+            scores = self._evaluate(dev) if self.done in self.evaluations else None
             if self.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
                 with replacing(checkpoint) as scratch:
                     torch.save(self.state_dict(), scratch)
@@ -97,10 +123,10 @@ class Trainer:
     def _evaluate(self, dev: pa.Table) -> Scores:
         if not self.network.head.project.weight.isfinite().all():
             raise UserError("training diverged; lower train.encoder_rate and train.head_rate")
-        scores = self.network.count(dev).scores()
+        scores = self.average.count(dev).scores()
         if all(merit(scores) > merit(earlier) for earlier in self.history):
             self.best.clear()
-            self.best = {k: v.to("cpu", copy=True) for k, v in self.network.state_dict().items()}
+            self.best = {k: v.to("cpu", copy=True) for k, v in self.average.state_dict().items()}
         self.history.append(scores)
         return scores
 
@@ -108,6 +134,7 @@ class Trainer:
         """All that is needed to go on from here."""
         return {
             "network": self.network.state_dict(),
+            "average": self.average.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "progress": (self.done, self.history, self.best),
         }
@@ -115,5 +142,6 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from `state`."""
         self.network.load_state_dict(state["network"])
+        self.average.load_state_dict(state["average"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.done, self.history, self.best = state["progress"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from tst_train.model.batch import by_budget
+from tst_train.model.batch import Batch, by_budget
 from tst_train.model.head import Task
 from tst_train.model.network import Network
 from tst_train.model.windows import sizes
@@ -18,7 +18,7 @@ _MOST_BATCHES = 128
 
 
 def importance(network: Network, windows: pa.Table, task: Task, budget: int, seed: int) -> Tensor:
-    """The mean squared gradient of the task's loss, for the structure transformer's weights in a row.
+    """The mean squared gradient of the task's loss, for each structure transformer weight.
 
     The mean is over batches of `budget` tokens: all of the task's data, or a sample of 128.
     """
@@ -28,8 +28,9 @@ def importance(network: Network, windows: pa.Table, task: Task, budget: int, see
     batches = by_budget(sizes(windows, "tokens"), order, budget)[:_MOST_BATCHES]
     total = torch.zeros_like(parameters_to_vector(weights))
     for rows in batches:
+        tokens, graph = Batch.of(windows.take(rows), network.device)
         with torch.no_grad():
-            vectors, graph = network.encode(windows.take(rows))
+            vectors = network.encoder(tokens, network.dtype)
         loss = network.head.loss(network.head(vectors, graph), graph, task)
         total += parameters_to_vector(torch.autograd.grad(loss, weights)) ** 2
     return (total / len(batches)).cpu()

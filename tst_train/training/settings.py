@@ -15,12 +15,13 @@ class LoopSettings(Settings):
     """What one stage of training needs to know."""
 
     epochs: PositiveFloat = 3
-    batch_tokens: PositiveInt = 1024
+    batch_tokens: PositiveInt = 2048
     encoder_rate: NonNegativeFloat | None = None
     head_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
+    word_embeddings: bool = False
     target_share: Share = 0.5
-    target_finish: float = Field(0.25, ge=0, lt=1)
+    target_finish: float = Field(default=0.25, ge=0, lt=1)
     evaluations: PositiveInt = 4
 
 
@@ -57,7 +58,7 @@ class TrainSettings(LoopSettings):
     def of(self, stage: Stage) -> LoopSettings:
         """One stage's settings, once these are `resolved`."""
         own = getattr(self, stage)
-        values = self.model_dump(exclude=set(STAGES)) | {"epochs": own.epochs}
+        values = self.model_dump(exclude={*STAGES}) | {"epochs": own.epochs}
         for rate in ("encoder_rate", "head_rate"):
             values[rate] *= own.rate_scale
         if stage == "warm_up":  # it has no mix, so changing the mix does not redo it

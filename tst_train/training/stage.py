@@ -70,7 +70,9 @@ class StageJob:
         model.save(folder / "model")
         if self.stage == "multitask":
             budget = self.settings.batch_tokens
-            found = {t: importance(network, w, t, budget, self.seed) for t, w in windows.items()}
+            found = {
+                str(t): importance(network, w, t, budget, self.seed) for t, w in windows.items()
+            }
             save_file(found, folder / _IMPORTANCE)
         result = {
             "dev": dev,

@@ -1,0 +1,87 @@
+import pytest
+import torch
+from hypothesis import settings
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+from cluster.session import Session
+from tests.helpers import sample, silent
+from tst_train.corpora.labels import inventory
+from tst_train.model.settings import ModelSettings
+from tst_train.model.store import Model
+from tst_train.model.windows import save_windows
+from tst_train.training.settings import LoopSettings
+from tst_train.training.stage import StageJob
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def make_encoder(tmp_path_factory):
+    """Saves a tiny random encoder of any kind, with the sample's words, and gives its folder."""
+
+    def make(kind):
+        split = pre_tokenizers.BertPreTokenizer()
+        texts = [text.lower() for d in sample("train") for text in d.texts]
+        words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
+        vocabulary = {w: n for n, w in enumerate(["[UNK]", "[PAD]", "[CLS]", "[SEP]", *words])}
+        tokenizer = Tokenizer(models.WordPiece(vocabulary))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), split
+        folder = tmp_path_factory.mktemp(kind)
+        PreTrainedTokenizerFast(
+            tokenizer_object=tokenizer, cls_token="[CLS]", sep_token="[SEP]"
+        ).save_pretrained(folder)
+        config = AutoConfig.for_model(
+            kind,
+            vocab_size=len(vocabulary),
+            hidden_size=32,
+            embedding_size=32,
+            num_hidden_layers=2,
+            num_attention_heads=2,
+            intermediate_size=64,
+            max_position_embeddings=98,
+            pad_token_id=1,
+            initializer_range=0.2,
+        )
+        torch.manual_seed(0)
+        AutoModel.from_config(config).save_pretrained(folder)
+        return str(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def encoder(make_encoder):
+    return make_encoder("bert")
+
+
+@pytest.fixture(scope="session")
+def start(encoder, tmp_path_factory):
+    """A folder with an untrained model/, and the sample's train.arrow, dev.arrow and subset/."""
+    folder = tmp_path_factory.mktemp("start")
+    model = Model.from_encoder(encoder, ModelSettings(width=32), inventory(sample("train")), 0)
+    model.save(folder / "model")
+    for split in ("train", "dev"):
+        save_windows([model.windower(sample(split))], folder / f"{split}.arrow")
+    (folder / "subset").mkdir()
+    subset = model.windower(sample("auxiliary"), auxiliary=True)
+    save_windows([subset], folder / "subset" / "train.arrow")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(start, tmp_path_factory):
+    """The model/ folder of a tiny parser trained on the sample."""
+    folder = tmp_path_factory.mktemp("trained")
+    loop = LoopSettings(epochs=4, batch_tokens=256, encoder_rate=1e-3, head_rate=5e-3)
+    StageJob("warm_up", start, start, None, loop, 0).run(folder, silent, silent)
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def session():
+    """A private Ray. No test module imports Ray at its top, since this must come first."""
+    with Session("local", verbose=True) as private:
+        private.start()
+        yield private

@@ -1,0 +1,52 @@
+"""The commands that start no Ray."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import SAMPLE, jsonl, rltst
+
+DEV = SAMPLE / "dev.jsonl"
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "tst_train", *map(str, arguments)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_commands_import_only_what_they_need(trained):
+    assert not imported_by("--help") & {"torch", "ray", "pyarrow", "pydantic"}
+    assert not imported_by("evaluate", DEV, DEV) & {"torch", "ray", "pyarrow"}
+    assert imported_by("parse", trained, DEV) & {"torch", "ray", "transformers"} == {"torch"}
+
+
+def test_parse_then_evaluate_gives_the_dev_score(trained, tmp_path):
+    out = tmp_path / "new" / "parsed.jsonl"
+    assert rltst("parse", trained, DEV, "--out", out).stdout == ""
+    assert rltst("parse", trained, "/dev/stdin", input=DEV.read_text()).stdout == out.read_text()
+    gold, parsed = ([json.loads(line) for line in p.read_text().splitlines()] for p in (DEV, out))
+    assert [(d["id"], d["edus"]) for d in parsed] == [(d["id"], d["edus"]) for d in gold]
+    expected = json.loads((trained.parent / "result.json").read_text())["dev"]
+    assert json.loads(rltst("evaluate", DEV, out, "--json").stdout) == pytest.approx(
+        expected, abs=0.5
+    )
+
+
+def test_a_bad_record_is_one_line_and_spares_the_earlier_output(trained, tmp_path):
+    (out := tmp_path / "out").write_text("earlier")
+    bad = jsonl(tmp_path / "bad.jsonl", {"edus": [{"speaker": "a", "text": None}]})
+    done = rltst("parse", trained, bad, "--out", out, check=False)
+    assert done.returncode == 1
+    assert (
+        done.stderr
+        == f"rltst: {bad}, record 1, line 1: Expected `str`, got `null` - at `$.edus[0].text`\n"
+    )
+    assert out.read_text() == "earlier"
+
+
+def test_prepare_prints_one_summary_line(tmp_path):
+    done = rltst("prepare", DEV, SAMPLE / "test.jsonl", "--out", tmp_path / "a" / "b")
+    assert done.stdout == "70 dialogues, 406 units, 336 links\n"

@@ -1,0 +1,174 @@
+"""Each fast path against the plain one, and what holds for any dialogue."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F  # noqa: N812
+from transformers import AutoModel
+
+from cluster.errors import UserError
+from tests.helpers import dialogues, sample
+from tst_train import Parser, metrics
+from tst_train.corpora.dialogue import Dialogue
+from tst_train.model.batch import Batch, by_budget
+from tst_train.model.encoder import PackedEncoder, dropout
+from tst_train.model.settings import ModelSettings
+from tst_train.model.store import Model
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    model = Model.load(trained)
+    model.network.eval().precision = torch.float32
+    return model
+
+
+def parents(network, windows):
+    tokens, graph = Batch.of(windows, CPU)
+    return network.head.parents(network.head(network.encoder(tokens, network.dtype), graph), graph)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "electra", "distilbert", "mpnet"])
+def test_the_encoder_computes_what_transformers_does(make_encoder, kind, tmp_path):
+    folder = make_encoder(kind)
+    Model.from_encoder(folder, ModelSettings(width=32), ["Comment"], 0).save(tmp_path)
+    model, stock = Model.load(tmp_path), AutoModel.from_pretrained(folder).eval()
+    ours = model.network.encoder.eval()
+    assert isinstance(ours, PackedEncoder) == (kind not in ("distilbert", "mpnet"))
+    full = Dialogue(["a"] * 94, [""] * 94, [])
+    model.windower.window_units = 63
+    windows = model.windower([*sample("dev")[:9], full, Dialogue(["a"] * 9, ["ok " * 46] * 9, [])])
+    plain = torch.cat(
+        [
+            stock(torch.tensor([w["tokens"]])).last_hidden_state[0, w["marks"]]
+            for w in windows.to_pylist()
+        ]
+    )
+    tokens = Batch.of(windows, CPU).tokens
+    fast = ours(tokens, torch.float32)
+    torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
+    direction = torch.randn_like(plain)
+    (fast * direction).sum().backward()
+    (plain * direction).sum().backward()
+    expected = stock.get_input_embeddings().weight.grad
+    torch.testing.assert_close(ours.words.grad, expected, atol=2e-3, rtol=1e-3)
+    with torch.no_grad():
+        frozen = model.network.freeze().encoder(tokens, model.network.dtype)
+    assert F.cosine_similarity(frozen.float(), plain).min() > 0.995
+
+
+def test_the_head_computes_the_papers_equations(model):
+    head, windows = model.network.head, model.windower(sample("dev")[:1])
+    graph = Batch.of(windows, CPU).graph
+    vectors = torch.randn(len(graph.slot_of), 32)
+    h = head.project(vectors)
+    h = h + head.gru(h)[0]
+    kinds = graph.edge_kinds[graph.edges[0]]
+    e = torch.cat([embed(kinds[..., n]) for n, embed in enumerate(head.edge_embeddings)], -1)
+    (layer,) = head.structure
+    q, k, v = layer.node_qkv(h).unflatten(-1, (3, 4, 8)).unbind(1)
+    r, f = layer.edge_kv(e).unflatten(-1, (2, 4, 8)).unbind(2)
+    weights = ((q[:, None] * (k + r)).sum(-1) / 8**0.5).softmax(1)
+    h = layer.norm(h + layer.out((weights[..., None] * (v + f)).sum(1).flatten(1)))
+    link, n = head.link, len(h)
+    joined = torch.cat([h[:, None].expand(n, n, -1), h.expand(n, n, -1), e], -1)
+    first = torch.cat([link.child.weight, link.parent.weight, link.edge.weight], 1)
+    logits = link.out(F.gelu(F.linear(joined, first, link.child.bias)))[..., 0]
+    plain = logits.masked_fill(torch.ones(n, n).triu().bool(), -torch.inf)[1:].softmax(-1)
+    torch.testing.assert_close(head.parents(head(vectors, graph), graph).exp(), plain)
+
+
+def test_edges(model):
+    chat = Dialogue(["Ann", "Ann", "bo", "Ann"], ["ok", "ok", "ann, ok", "ok"], [])
+    graph = Batch.of(model.windower([chat]), CPU).graph
+    kinds = graph.edge_kinds[graph.edges[0]].tolist()
+    assert kinds[2][1] == [1, 1, 13, 0]  # one speaker, one turn, one back
+    assert kinds[4][1] == [1, 0, 15, 0]  # one speaker, another turn
+    assert kinds[3][1] == [0, 0, 14, 1]  # bo names Ann
+    assert kinds[3][0] == [2, 0, 25, 0]  # the root
+
+
+@given(st.lists(dialogues(), min_size=2, max_size=4))
+def test_scores_do_not_depend_on_batch_mates(model, batch):
+    alone = parents(model.network, model.windower(batch[:1]))
+    together = parents(model.network, model.windower(batch))[: len(alone), : alone.shape[1]]
+    torch.testing.assert_close(together.exp(), alone.exp(), atol=1e-4, rtol=0)
+
+
+@given(dialogues(90))
+def test_windows_own_each_unit_once_and_fit_the_encoder(model, dialogue):
+    windows = model.windower([dialogue])
+    assert Batch.of(windows, CPU).graph.unit.tolist() == list(range(len(dialogue.texts)))
+    for number, window in enumerate(windows.to_pylist()):
+        assert len(window["tokens"]) <= 98
+        assert bool(window["context"]) == bool(number)
+        assert window["tokens"].count(model.windower.sep_id) == len(window["marks"])
+
+
+@given(st.lists(dialogues(), min_size=1, max_size=3))
+def test_tensor_counts_equal_the_scorers(trained, gold):
+    model = Model.load(trained)
+    parsed = list(Parser(model).annotate(gold))
+    expected = sum(map(metrics.count, gold, parsed), metrics.Counts())
+    assert model.network.count(model.windower(gold)) == expected
+
+
+def test_a_unit_without_an_addressee_adds_no_loss(model):
+    chat = Dialogue(["a", "b", "c"], ["ok"] * 3, [(0, 2, "Comment")])
+    windows = model.windower([chat], auxiliary=True)
+    assert windows["links"].to_pylist() == [[1, 3, -1]]
+    expected = -parents(model.network, windows)[2, 1]
+    torch.testing.assert_close(model.network(Batch.of(windows, CPU), "discourse"), expected)
+
+
+def test_a_step_never_reads_a_value_back(trained):
+    """Meta tensors have no values, so anything that would wait for a GPU fails on them."""
+    model = Model.load(trained, meta := torch.device("meta"))
+    model.network(Batch.of(model.windower(sample("dev")), meta), "discourse").backward()
+    assert model.network.encoder.positions.grad is not None
+
+
+def test_dropout_keeps_the_mean_and_drops_its_share():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(1001, 999), 0.1)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.002)
+
+
+@given(st.lists(st.integers(1, 50)), st.integers(1, 100))
+def test_batches_keep_to_the_budget(lengths, budget):
+    lengths = np.array(lengths, int)
+    runs = by_budget(lengths, np.arange(len(lengths)), budget)
+    assert [row for run in runs for row in run] == list(range(len(lengths)))
+    assert all(len(run) == 1 or lengths[run].sum() <= budget for run in runs)
+
+
+def test_parser(trained):
+    parser = Parser.load(trained)
+    (link,) = parser.parse([("ann", "anyone got wheat?"), ("bo", "no, sorry")])
+    assert link[:2] == (0, 1) and link.label in parser.labels
+    assert parser.parse([]) == parser.parse([("ann", "hi")]) == []
+    long = parser.parse([("ab"[n % 2], "is it ok ?") for n in range(500)])
+    assert [link.child for link in long] == list(range(1, 500))
+    with pytest.raises(TypeError, match="unit 0"):
+        parser.parse(["hi", "ho"])
+
+
+def test_a_model_that_cannot_be_loaded_says_why(trained, tmp_path):
+    with pytest.raises(UserError, match=f"try {trained}"):
+        Parser.load(trained.parent)
+    copy = shutil.copytree(trained, tmp_path / "copy")
+    saved = json.loads((copy / "parser.json").read_text())
+    (copy / "parser.json").write_text(json.dumps(saved | {"format": "rltst-model/9"}))
+    with pytest.raises(UserError, match="rltst-model/9"):
+        Parser.load(copy)
+    (copy / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(UserError, match="damaged"):
+        Parser.load(copy)

@@ -1,0 +1,147 @@
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from msgspec.structs import replace
+
+from cluster.errors import UserError
+from cluster.session import Session
+from cluster.storage import Store, read_json
+from rl_select.policy import Policy, Rollouts, actor_critic_loss, choices
+from rl_select.selection import select
+from rl_select.settings import SelectSettings
+from tests import toy_task
+from tests.helpers import sample
+from tst_train.corpora.dialogue import Dialogue
+from tst_train.corpora.shards import to_table
+from tst_train.model.batch import Batch
+from tst_train.model.store import Model
+from tst_train.model.windows import link_count, load_windows
+from tst_train.selection import task as discourse
+from tst_train.selection.leaks import fingerprints
+
+
+@pytest.fixture
+def run(tmp_path):
+    (pool := tmp_path / "pool").mkdir()
+    for n in range(3):
+        pq.write_table(toy_task.examples(200, 10 + n, flipped=0.4), pool / f"{n}.parquet")
+
+    def run(session, store="store", workers=None, task=None, **settings):
+        chosen = select(
+            task or toy_task.ToyTask(),
+            pool,
+            SelectSettings(**settings),
+            inputs=0,
+            store=Store(tmp_path / store),
+            session=session,
+            workers=workers,
+        )
+        return chosen, pq.read_table(chosen.chosen / "scores").to_pandas()
+
+    return run
+
+
+@pytest.fixture
+def task(trained, start):
+    return discourse.DiscourseTask(
+        trained, start / "dev.arrow", fingerprints([to_table(sample("dev"))])
+    )
+
+
+def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run):
+    import ray
+
+    ray.cloudpickle.register_pickle_by_value(toy_task)
+    chosen, scores = run(session, workers=2)
+    clean, damaged = (
+        scores[scores.id == id_].score.dropna().to_numpy() for id_ in ("clean", "damaged")
+    )
+    assert (clean[:, None] > damaged).mean() > 0.9
+    assert scores.score.isna().tolist() == (scores.row % 50 == 0).tolist()
+    assert scores[scores.selected].score.min() >= scores[~scores.selected].score.max()
+    assert (
+        pq.read_table(chosen.chosen / "subset")["row"].to_pylist()
+        == scores[scores.selected].row.tolist()
+    )
+    assert scores.selected.sum() == 120
+    assert len(read_json(chosen.selector / "history.json")) == 50
+    assert run(session, "other", workers=1)[1].equals(scores)
+    assert run(session, "applied", selector=str(chosen.selector))[1].equals(scores)
+    # Another share reuses the scores: this task could not make them.
+    assert run(session, task=object(), keep=0.5)[1].selected.sum() == 300
+
+
+def test_random_and_all_need_no_ray(run):
+    with Session() as idle:
+        assert run(idle, method="random")[1].selected.sum() == 120
+        assert run(idle, method="all")[1].selected.sum() == 588
+        assert not idle.started
+
+
+def test_a_pool_with_nothing_eligible(run):
+    task = toy_task.ToyTask()
+    task.eligible = lambda examples: np.zeros(len(examples), bool)
+    with Session() as idle, pytest.raises(UserError, match="no auxiliary example"):
+        run(idle, task=task, method="random")
+
+
+def test_with_constant_rewards_the_critic_leads_the_actor():
+    torch.manual_seed(0)
+    policy, states = Policy(2), torch.randn(100, 2)
+    optimizer = torch.optim.Adam(policy.parameters(), 0.02)
+    for _ in range(60):
+        actions = torch.bernoulli(choices(policy(states)[0]).probs.detach().expand(-1, 8))
+        rollouts = Rollouts(actions, torch.full((8,), 83.7), states[:, 1])
+        loss, figures = actor_critic_loss(*policy(states), rollouts, SelectSettings())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    assert figures["explained_variance"] > 0.9
+    assert np.corrcoef(policy.score(states.numpy()), states[:, 1])[0, 1] > 0.9
+
+
+def test_a_reward_is_dev_link_f1_after_one_sgd_step(task, trained, start, monkeypatch):
+    monkeypatch.setattr(discourse, "_RATE", 3.0)
+    pool, chosen = sample("auxiliary")[:40], np.arange(40) % 3 == 0
+    encoded, model, dev = (
+        task.encode(to_table(pool)),
+        Model.load(trained),
+        load_windows(start / "dev.arrow"),
+    )
+    network = model.network.freeze()
+    untrained = network.count(dev).scores()["link_f1"]
+    windows = model.windower(pool[::3], auxiliary=True)
+    (network(Batch.of(windows, network.device), "discourse") / link_count(windows)).backward()
+    torch.optim.SGD(network.head.parameters(), 3.0).step()
+    expected = network.count(dev).scores()["link_f1"]
+    assert abs(expected - untrained) > 1
+    assert task.reward(encoded, chosen) == pytest.approx(expected, abs=0.5)
+    assert task.reward(encoded, np.zeros(40, bool)) == pytest.approx(untrained, abs=0.5)
+
+
+def test_the_state_and_the_credit_see_the_labels(task):
+    chat = sample("train")[0]
+    size = len(chat.texts)
+    near, far = ([(p(n), n, None) for n in range(2, size)] for p in (lambda n: n - 1, lambda n: 0))
+    encoded = task.encode(to_table([replace(chat, links=near), replace(chat, links=far)]))
+    states = task.states(encoded)
+    assert states[0, 0] < states[1, 0]  # loss
+    assert states[:, 3].tolist() == [1, (size + 1) / 2]  # distance
+    assert states[:, 5].tolist() == [(size - 2) / size] * 2
+    assert len(set(task.credit(encoded))) == 2
+
+
+def test_dev_text_and_unlinked_dialogues_are_not_eligible(task):
+    text = max((text for d in sample("dev") for text in d.texts), key=len)
+    pool = [
+        Dialogue(["a", "b"], ["ok thanks", second], links)
+        for second, links in [
+            ("no problem", [(0, 1, None)]),
+            (f"Ann , {text.upper().replace(' ', '  ')}", [(0, 1, None)]),
+            (f"{text} URL", [(0, 1, None)]),
+            ("no problem", []),
+            ("no problem", [(1, 0, None)]),
+        ]
+    ]
+    assert task.eligible(to_table(pool)).tolist() == [True, False, False, False, False]
