@@ -53,7 +53,7 @@ def fine_tuning(work: Workload) -> float:
     buckets = list(sorted_batches(windows, work.batch_tokens))
     # Every round gets buckets from evenly across the lengths, so it sees the corpus's mean.
     spread = [buckets[len(buckets) * (2 * n + 1) // (2 * steps)] for n in range(steps)]
-    few = len(windows) // len(buckets) // 2  # half a batch: padded, a whole one needs over 10 GB
+    few = len(windows) // len(buckets) // 2  # half a batch, to bound its memory
     rates = work.race(
         {
             "products": work.products(),

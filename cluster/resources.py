@@ -31,7 +31,7 @@ def cluster_nodes() -> Nodes:
     """The live nodes of the Ray that this process is connected to."""
     import ray
 
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 def capacity(nodes: Nodes) -> int:

@@ -24,7 +24,9 @@ EDGE_FEATURES = (3, 2, 2 * FARTHEST + 2, 4)
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """A tensor on `device`. A GPU gets it from pinned memory, while earlier kernels still run."""
     tensor = torch.tensor(array, dtype=torch.bool if array.dtype == bool else torch.long)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def ranges(lengths: np.ndarray) -> np.ndarray:

@@ -1,6 +1,12 @@
+# Molweni (Li et al. 2020), helped by Ubuntu IRC (Kummerfeld et al. 2019).
 target:
   train: $data/molweni/train.json
   dev: $data/molweni/dev.json
   test: $data/molweni/test.json
 auxiliary: $data/ubuntu-irc
 irc_cuts: [threads, replies]
+train:
+  batch_tokens: 1024
+  warm_up: {epochs: 2}
+  multitask: {epochs: 1}
+  tst: {epochs: 0.25}

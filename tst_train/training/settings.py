@@ -58,7 +58,7 @@ class TrainSettings(LoopSettings):
     def of(self, stage: Stage) -> LoopSettings:
         """One stage's settings, once these are `resolved`."""
         own = getattr(self, stage)
-        values = self.model_dump(exclude={*STAGES}) | {"epochs": own.epochs}
+        values = self.model_dump(include=set(LoopSettings.model_fields)) | {"epochs": own.epochs}
         for rate in ("encoder_rate", "head_rate"):
             values[rate] *= own.rate_scale
         if stage == "warm_up":  # it has no mix, so changing the mix does not redo it
