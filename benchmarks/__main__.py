@@ -13,6 +13,7 @@ import typer
 from benchmarks import arithmetic, commands, on_ray
 from benchmarks.workload import Workload, made_up, random_bert, row
 from cluster.session import Session
+from cluster.settings import ClusterSettings
 from tst_train.corpora.read import find_files, read
 from tst_train.model.device import fastest_dtype, find_device
 
@@ -64,7 +65,7 @@ def main(
         if Part.memory in parts:
             commands.memory(work)
         rows = []
-        with Session("local") as session:
+        with Session(ClusterSettings(address="local")) as session:
             if Part.workers in parts:
                 rows += on_ray.reward_workers(work, session)
             if Part.selection in parts:

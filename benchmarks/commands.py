@@ -81,11 +81,11 @@ def _train_and_watch(saved: Path, dialogues: list[Dialogue], batch_tokens: int) 
     trainer = Trainer(model.network, {"discourse": model.windower(dialogues)}, settings, 0)
     used: list[float] = []
 
-    def watch(_: object) -> None:
+    def watch() -> None:
         on_gpu = device.type == "cuda"
         used.append(torch.cuda.memory_reserved() if on_gpu else psutil.Process().memory_info().rss)
 
-    trainer.run(model.windower(dialogues[:32]), saved.parent / "checkpoint.pt", watch)
+    trainer.run(model.windower(dialogues[:32]), watch)
     return used
 
 

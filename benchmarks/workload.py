@@ -14,6 +14,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
+from cluster.places import place
 from tst_train.corpora.dialogue import Dialogue, Link
 from tst_train.corpora.labels import inventory
 from tst_train.model.device import fastest_dtype
@@ -93,7 +94,9 @@ class Workload:
     def task(self) -> DiscourseTask:
         """The selector's task, with 500 dev dialogues."""
         save_windows([self.model.windower(self.take(500))], self.folder / "dev.arrow")
-        return DiscourseTask(self.saved, self.folder / "dev.arrow", pa.array([], pa.string()))
+        return DiscourseTask(
+            place(self.saved), place(self.folder / "dev.arrow"), pa.array([], pa.string())
+        )
 
     def flops(self, dialogues: list[Dialogue]) -> float:
         """The whole encoder's forward arithmetic for these dialogues' real tokens."""

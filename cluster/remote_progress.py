@@ -8,6 +8,7 @@ from typing import Any
 import ray
 
 from cluster.progress import Report, bars
+from cluster.resources import ON_HEAD
 
 
 class _Board:
@@ -27,7 +28,7 @@ class _Board:
 @contextmanager
 def remote_bars(*names: str) -> Iterator[Report]:
     """Like `bars`, but the `Report` can be sent to Ray workers. `names` show while those start."""
-    board: Any = ray.remote(_Board).options(num_cpus=0).remote()
+    board: Any = ray.remote(_Board).options(num_cpus=0, resources=ON_HEAD).remote()
     stop = threading.Event()
 
     def post(name: str, done: float, total: float, note: str = "") -> None:

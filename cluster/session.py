@@ -1,55 +1,39 @@
-"""Join a Ray cluster, or start a private Ray that stays on loopback.
-
-Ray reads some of these settings as it is imported, so modules that import it are imported only
-after `Session.start`.
-"""
+"""Join a Ray cluster, or start a private Ray. Modules that import Ray are imported after that."""
 
 import logging
 import os
-import secrets
-import site
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Self
 
-import psutil
-
 from cluster.errors import UserError
+from cluster.places import Place
+from cluster.private import confined, environment
+from cluster.resources import Resources
+from cluster.settings import ClusterSettings
 
-_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps the node on loopback, on Linux too
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    "RAY_AUTH_MODE": "token",
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one a process: Ray never reads it again
-    "RAY_ENABLE_AUTO_CONNECT": "0",
-    "GLOO_SOCKET_IFNAME": _INTERFACE,
-    "NCCL_SOCKET_IFNAME": _INTERFACE,
-    "RAY_worker_niceness": "0",  # niced workers take minutes to start on a busy machine
-    "RAY_enable_worker_prestart": "0",  # those workers would lack our environment
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    "RAY_TRAIN_METRICS_ENABLED": "0",
-}
-_DRIVER = {
+_EVERYWHERE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # also how soon Train sees that a worker is done
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a process that reserved no GPU sees none
+    # Training runs in a thread, and glibc gives a thread's arena back to the system each step.
+    "MALLOC_ARENA_MAX": "1",
 }
-# Training runs in a thread, and glibc gives a thread's arena back to the system after each step.
-_WORKERS = {"MALLOC_ARENA_MAX": "1"}
+_JOIN = {"RAY_NUM_REDIS_GET_RETRIES": "2"}  # by default, a wrong address is tried for many minutes
 
 
 class Session:
     """A connection to Ray that is made when first needed and closed on leaving the block."""
 
-    def __init__(self, address: str | None = None, *, verbose: bool = False) -> None:
-        self.address = address or os.environ.get("RAY_ADDRESS")
+    def __init__(self, settings: ClusterSettings | None = None, *, verbose: bool = False) -> None:
+        self.settings = settings or ClusterSettings()
+        self.address = self.settings.address or os.environ.get("RAY_ADDRESS") or "local"
         self.verbose = verbose
         self.started = False
+        self._connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        self.joins = self._connected or self.address != "local"
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -60,16 +44,56 @@ class Session:
         self._stack.close()
 
     def start(self) -> None:
-        """Connect, unless this or the calling program already has."""
-        if self.started or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-            self.started = True
+        """Connect, unless the calling program has, and wait for the GPUs that were asked for."""
+        if self.started:
             return
-        self._stack.enter_context(_environment(_DRIVER))
-        if self.address in (None, "local"):
-            self._start_private()
-        else:
-            self._join()
+        if not self._connected:
+            self._connect()
+        from cluster import survey
+
+        if survey.grow(self.settings):
+            self._stack.callback(survey.release)
         self.started = True
+
+    @property
+    def resources(self) -> Resources:
+        """What the cluster has now."""
+        self.start()
+        from cluster.survey import live_nodes
+
+        return Resources(live_nodes(), self.settings)
+
+    def check(self, storage: Place) -> None:
+        """Fail now, not hours in, if the settings cannot be met or a node cannot see `storage`."""
+        if not self.joins and self.settings == ClusterSettings():
+            return  # the defaults fit any one machine, and a finished run needs no Ray
+        self.resources.for_rewards()
+        self.resources.for_training()
+        if self.joins:
+            from cluster.survey import check_storage
+
+            check_storage(storage, self.settings.patience_seconds)
+
+    def offload(self, work: Callable[[], None], *, reads: Sequence[Place] = ()) -> None:
+        """Run `work` on a joined cluster's worker; here, if a node cannot see what it `reads`."""
+        if self.joins:
+            workers = self.resources.for_training()[1]
+            from cluster.crew import offload
+            from cluster.survey import unseen
+
+            if not (reads and unseen(reads, workers.patience)):
+                offload(work, workers)
+                return
+        work()
+
+    def _connect(self) -> None:
+        self._stack.enter_context(environment(_EVERYWHERE))
+        if self.joins:
+            self._join()
+        else:
+            workers = {"HOME": str(Path.home())}
+            with environment(self._stack.enter_context(confined())):
+                self._init(workers, _node_ip_address="127.0.0.1", resources={"TPU": 0})
         if not self.verbose:
             logging.disable(logging.WARNING)  # Train and Tune set their own levels on import
             self._stack.callback(logging.disable, logging.NOTSET)
@@ -77,69 +101,23 @@ class Session:
             nowhere = self._stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115
             self._stack.enter_context(redirect_stdout(nowhere))
 
+    def _join(self) -> None:
+        with environment(_JOIN):
+            import ray
+
+        self._stack.callback(ray.shutdown)
+        try:
+            self._init({})
+        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            raise UserError(f"cannot join the Ray cluster at {self.address}: {error}") from error
+
     def _init(self, variables: dict[str, str], **options: object) -> None:
         import ray
 
         ray.init(
-            runtime_env={"env_vars": _WORKERS | variables},
+            self.address,
+            runtime_env={"env_vars": _EVERYWHERE | variables},
             log_to_driver=self.verbose,
             logging_level=logging.INFO if self.verbose else logging.ERROR,
             **options,
         )
-
-    def _join(self) -> None:
-        import ray
-
-        self._stack.callback(ray.shutdown)
-        try:
-            self._init({}, address=self.address)
-        except ConnectionError as error:
-            raise UserError(f"cannot join the Ray cluster at {self.address}: {error}") from error
-
-    def _start_private(self) -> None:
-        self._stack.enter_context(_environment(_PRIVATE))
-        from ray._private.ray_constants import ENABLE_RAY_CLUSTER
-
-        if ENABLE_RAY_CLUSTER:
-            raise UserError(
-                "Ray was imported before rltst could confine it to loopback; call ray.init() "
-                "yourself, or set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it"
-            )
-        # The head asks cloud metadata addresses who it is, unless its HOME holds this file.
-        home = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="rltst-"))
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        workers = {"HOME": str(Path.home())}
-        self._stack.callback(_stop_private, set(psutil.Process().children()))
-        with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-            self._init(workers, address="local", _node_ip_address="127.0.0.1", resources={"TPU": 0})
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-def _stop_private(others: set[psutil.Process]) -> None:
-    """Stop Ray and every process that it started; `ray.shutdown` leaves busy workers lingering."""
-    import ray
-
-    children = set(psutil.Process().children()) - others
-    ours = set(children)
-    for child in children:
-        with suppress(psutil.Error):
-            ours.update(child.children(recursive=True))
-    try:
-        ray.shutdown()
-    finally:
-        for process in ours:
-            with suppress(psutil.Error):
-                process.kill()

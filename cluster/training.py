@@ -1,23 +1,27 @@
-"""Run a function as a Ray Train run, and several such runs as a Ray Tune search."""
+"""Run a function as a Ray Train run."""
 
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
 import torch
-from ray import train, tune
+from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
 from ray.tune.integration.ray_train import TuneReportCallback
 
+from cluster.artifacts import WORK
 from cluster.errors import UserError
+from cluster.places import Place
 from cluster.resources import Workers
-from cluster.storage import remove
+from cluster.survey import live_nodes
+
+_START_SECONDS = 60
+"""How long Train waits for workers before it counts a failure."""
 
 
 class _OneMachineBackend(_TorchBackend):
@@ -25,14 +29,11 @@ class _OneMachineBackend(_TorchBackend):
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
         if (size := len(worker_group)) > 1:
-            backend, store = backend_config.backend, backend_config.init_method
+            # A restarted group must not find the last one's file.
+            store = f"file://{tempfile.mkdtemp(dir=backend_config.init_method)}/store"
+            setup = _setup_torch_process_group, backend_config.backend
             ray.get(
-                [
-                    worker_group.execute_single_async(
-                        rank, _setup_torch_process_group, backend, rank, size, store
-                    )
-                    for rank in range(size)
-                ]
+                [worker_group.execute_single_async(r, *setup, r, size, store) for r in range(size)]
             )
 
 
@@ -44,20 +45,30 @@ class _OneMachineConfig(TorchConfig):
 
 
 def fit(
-    work: Callable[[], None], workers: Workers, folder: Path, *, in_trial: bool = False
+    work: Callable[[], None], workers: Workers, folder: Place, *, in_trial: bool = False
 ) -> None:
-    """Run `work` on each worker of a TorchTrainer. Ray's own records go in `folder` meanwhile."""
+    """Run `work` on each worker of a TorchTrainer, again if one dies; it must resume by itself.
 
-    def on_worker() -> None:
+    Ray's own records go in the unfinished artifact `folder` meanwhile.
+    """
+
+    def on_worker() -> UserError | None:
         torch.set_num_threads(workers.threads)
-        work()
+        try:
+            work()
+        except UserError as error:
+            if train.get_context().get_world_size() > 1:
+                raise  # the others may be waiting for this one
+            return error  # no use trying again
+        return None
 
-    records = folder / "ray"
-    remove(records)
+    records = folder / WORK / "ray"
+    records.remove()
+    filesystem, path = records.filesystem()
     with tempfile.TemporaryDirectory(prefix="rltst-") as meeting:
         backend = TorchConfig("nccl" if workers.gpus else "gloo")
-        if workers.count == 1 or len(ray.nodes()) == 1:
-            backend = _OneMachineConfig(backend.backend, f"file://{meeting}/store")
+        if workers.count == 1 or len(live_nodes()) == 1:
+            backend = _OneMachineConfig(backend.backend, meeting)
         trainer = TorchTrainer(
             on_worker,
             torch_config=backend,
@@ -67,21 +78,26 @@ def fit(
                 resources_per_worker={"CPU": workers.cpus, "GPU": workers.gpus},
             ),
             run_config=train.RunConfig(
-                name=folder.name,
-                storage_path=str(records),
-                failure_config=train.FailureConfig(controller_failure_limit=3),
+                name="train",
+                storage_path=path,
+                storage_filesystem=filesystem,
+                failure_config=train.FailureConfig(
+                    max_failures=3,
+                    controller_failure_limit=max(round(workers.patience / _START_SECONDS) - 1, 0),
+                ),
                 callbacks=[TuneReportCallback()] if in_trial else [],
             ),
         )
-        _fit_interruptibly(trainer)
-    remove(records)
+        if error := _fit_interruptibly(trainer).return_value:
+            raise error
+    records.remove()
 
 
-def _fit_interruptibly(trainer: TorchTrainer) -> None:
+def _fit_interruptibly(trainer: TorchTrainer) -> Any:
     """Train takes over Ctrl-C for good, and answers it with exit status 0. Undo both."""
     handler = signal.getsignal(signal.SIGINT)
     try:
-        trainer.fit()
+        return trainer.fit()
     except SystemExit as stop:
         if stop.code:
             raise
@@ -91,27 +107,11 @@ def _fit_interruptibly(trainer: TorchTrainer) -> None:
             if isinstance(failure, UserError):
                 raise failure from None
         raise
+    except train.ControllerError as error:
+        raise UserError(
+            f"Ray Train could not start its workers ({error.controller_failure}); "
+            "free some resources, or raise cluster.patience_seconds"
+        ) from error
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, handler)
-
-
-def search(
-    trial: Callable[[float], None], name: str, values: Sequence[float], at_once: int, folder: Path
-) -> None:
-    """Call `trial` with each value as a Tune grid search, `at_once` at a time."""
-
-    def trainable(config: dict[str, float]) -> None:
-        trial(config[name])
-
-    remove(folder)
-    # A trial only waits for its Train run. Were it to reserve a CPU, the workers might get none.
-    nothing = tune.PlacementGroupFactory([{"memory": 1 << 20}])
-    results = tune.Tuner(
-        tune.with_resources(trainable, nothing),
-        param_space={name: tune.grid_search(values)},
-        tune_config=tune.TuneConfig(max_concurrent_trials=at_once),
-        run_config=tune.RunConfig(name=folder.name, storage_path=str(folder.parent), verbose=0),
-    ).fit()
-    for error in results.errors:
-        raise getattr(error, "cause", error)

@@ -15,10 +15,13 @@ from torch.distributions import Bernoulli
 from torch.nn import functional as F  # noqa: N812
 
 from cluster.errors import UserError
+from cluster.places import Place
 from rl_select.settings import SelectSettings
 
 FORMAT = "rltst-policy/1"
 FILE = "policy.safetensors"
+TASK_FOLDER = "task"
+"""Where a saved selector keeps what `Task.save` wrote."""
 _HIDDEN = 32
 _OUTLIER = 4.0
 
@@ -65,10 +68,10 @@ class Policy(nn.Module):
         save_file(self.state_dict(), folder / FILE, metadata={"format": FORMAT})
 
     @classmethod
-    def load(cls, folder: Path) -> "Policy":
+    def load(cls, folder: Place) -> "Policy":
         """Read what `save` wrote."""
         try:
-            with safe_open(folder / FILE, "pt") as file:
+            with (folder / FILE).reading() as path, safe_open(path, "pt") as file:
                 found = (file.metadata() or {}).get("format")
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError) as error:

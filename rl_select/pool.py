@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cluster.artifacts import read_parquet
 from cluster.errors import UserError
-from cluster.storage import replacing, write_json
+from cluster.places import Place, in_threads, place
 from rl_select.task import Task
 
 FORMAT = "rltst-scores/1"
@@ -21,13 +22,13 @@ _NONE_ELIGIBLE = (
 
 
 def draw_batches(
-    task: Task[Any], shards: Sequence[Path], size: int, count: int, seed: int
+    task: Task[Any], shards: Sequence[Place], size: int, count: int, seed: int
 ) -> list[pa.Table]:
     """Up to `count` mini-batches of about `size` eligible examples, from all over the pool."""
     rng = np.random.default_rng(seed)
     tables: list[pa.Table] = []
     for number in rng.permutation(len(shards)):
-        table = pq.read_table(shards[number])
+        table = read_parquet(shards[number])
         if len(table := table.filter(task.eligible(table))):
             tables.append(table)
         if len(tables) == _SAMPLED_SHARDS:
@@ -40,10 +41,10 @@ def draw_batches(
 
 
 def score_shard(
-    task: Task[Any], score: Callable[[pa.Table], np.ndarray], shard: Path, out: Path
+    task: Task[Any], score: Callable[[pa.Table], np.ndarray], shard: Place, out: Place
 ) -> None:
     """Write a row for each example of `shard`. One that is not eligible has a null score."""
-    table = pq.read_table(shard)
+    table = read_parquet(shard)
     eligible = task.eligible(table)
     scores = np.zeros(len(table), np.float32)
     if eligible.any():
@@ -52,26 +53,43 @@ def score_shard(
         raise UserError(f"the selector gave a score that is not a number, in {shard}")
     table = table.select(["source", "row", "id"])
     table = table.append_column("score", pa.array(scores, mask=~eligible))
-    with replacing(out) as scratch:
+    with out.writing() as scratch:
         pq.write_table(table.replace_schema_metadata({"format": FORMAT}), scratch)
 
 
-def write_subset(shards: Sequence[Path], scored: Path, keep: float, folder: Path) -> None:
+def unscored(shards: Sequence[Place], scored: Place) -> list[Place]:
+    """The shards that have no whole file of scores in `scored`."""
+    found = scored.files()
+
+    def whole(shard: Place) -> bool:
+        try:
+            return shard.name in found and len(read_parquet(scored / shard.name, ["score"])) > 0
+        except (pa.ArrowInvalid, OSError):
+            return False
+
+    return [
+        shard for shard, done in zip(shards, in_threads(whole, shards), strict=True) if not done
+    ]
+
+
+def write_subset(shards: Sequence[Place], scored: Place, keep: float, folder: Path) -> None:
     """Keep the best share of the pool: write `scores/`, `subset/` and `summary.json`."""
-    columns = [pq.read_table(scored / shard.name, columns=["score"])["score"] for shard in shards]
-    scores = np.concatenate([column.to_numpy() for column in columns])  # null becomes NaN
+    columns = in_threads(lambda s: read_parquet(scored / s.name, ["score"])[0].to_numpy(), shards)
+    scores = np.concatenate(columns)  # null has become NaN
     if not (eligible := int(np.isfinite(scores).sum())):
         raise UserError(_NONE_ELIGIBLE)
     kept = min(max(round(keep * len(scores)), 1), eligible)
     selected = np.zeros(len(scores), bool)
     selected[np.argsort(-scores, kind="stable")[:kept]] = True
-    (folder / "scores").mkdir()
-    (folder / "subset").mkdir()
-    masks = np.split(selected, np.cumsum([len(column) for column in columns])[:-1])
-    for shard, mask in zip(shards, masks, strict=True):
-        table = pq.read_table(scored / shard.name).append_column("selected", pa.array(mask))
+
+    def write(shard: Place, mask: np.ndarray) -> None:
+        table = read_parquet(scored / shard.name).append_column("selected", pa.array(mask))
         pq.write_table(table, folder / "scores" / shard.name)
         if mask.any():
-            pq.write_table(pq.read_table(shard).filter(mask), folder / "subset" / shard.name)
+            pq.write_table(read_parquet(shard).filter(mask), folder / "subset" / shard.name)
+
+    (folder / "scores").mkdir()
+    (folder / "subset").mkdir()
+    in_threads(write, shards, np.split(selected, np.cumsum(list(map(len, columns)))[:-1]))
     summary = {"examples": len(scores), "excluded": len(scores) - eligible, "selected": kept}
-    write_json(folder / "summary.json", summary)
+    place(folder / "summary.json").write_json(summary)

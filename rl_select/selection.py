@@ -1,156 +1,136 @@
 """Run a selection: train the selector, score every shard once, write the subset."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cluster.artifacts import Store, digest, finish, is_done, parquet_files
 from cluster.errors import UserError
-from cluster.progress import bars
-from cluster.resources import capacity, cluster_nodes, share_out
+from cluster.places import Place, place
+from cluster.progress import say
+from cluster.resources import ON_HEAD
 from cluster.session import Session
-from cluster.storage import Store, digest
-from rl_select.pool import draw_batches, score_shard, write_subset
+from rl_select.policy import Policy
+from rl_select.pool import score_shard, write_subset
 from rl_select.settings import SelectSettings
 from rl_select.task import Task
 
-TASK_FOLDER = "task"
-"""Where a saved selector keeps what `Task.save` wrote."""
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Selection:
     """The finished artifacts."""
 
-    chosen: Path  # scores/, subset/ and summary.json
-    selector: Path | None  # only the actor-critic has one
+    chosen: Place  # scores/, subset/ and summary.json
+    scores: Place
+    selector: Place | None  # only the actor-critic has one
 
     def copy_to(self, folder: Path) -> None:
-        """Lay both out as a run's `selection/`."""
-        shutil.copytree(self.chosen, folder)
+        """Lay them out as a run's `selection/`."""
+        self.chosen.copy_to(folder)
         if self.selector:
-            shutil.copytree(self.selector, folder / "selector")
+            self.selector.copy_to(folder / "selector")
+
+
+def saved_selector(where: str, store: Store) -> Place:
+    """A saved selector, checked and copied into `store`, where every node can see it."""
+    saved = place(where)
+
+    def build(folder: Path) -> None:
+        Policy.load(saved)
+        saved.copy_to(folder)
+
+    return store.make("selector", digest(saved / name for name in saved.files()), build=build)
 
 
 def select(
     task: Task[Any],
-    pool: Path,
+    pool: Place,
     settings: SelectSettings,
     *,
     inputs: object,
     store: Store,
     session: Session,
     seed: int = 0,
-    workers: int | None = None,
 ) -> Selection:
     """Select from the shards in the artifact `pool`, doing only what `store` lacks.
 
     `inputs` must change whenever the task's answers would: it goes into the artifacts' keys.
     """
-    shards = sorted(pool.glob("*.parquet"))
+    shards = parquet_files(pool)
     with ExitStack() as stack:
-        crew = _Crew(task, session, workers, stack)
-        selector = None
-        if settings.selector:
-            selector = Path(settings.selector)
-            origin: object = digest(sorted(p for p in selector.rglob("*") if p.is_file()))
-        elif settings.method == "actor-critic":
+        remote = _RemoteSelector(task, session, stack)
+        selector = saved_selector(settings.selector, store) if settings.selector else None
+        if not selector and settings.method == "actor-critic":
             learning = settings.model_dump(exclude={"keep"})
-            origin = selector = store.make(
-                "selector",
-                *(inputs, pool, learning, seed),
-                build=lambda folder: crew.train(shards, settings, seed, folder),
-            )
-        else:
-            origin = settings.method, seed
-        scores = store.artifact("scores", inputs, pool, origin)
-        if not scores.done:
-            with scores.writing(resume=True) as folder:
-                if selector:
-                    crew.score(selector, shards, folder)
-                else:
-                    _score_blindly(task, shards, settings.method, seed, folder)
+            selector = store.artifact("selector", inputs, pool, learning, seed)
+            if not is_done(selector):
+                remote.call("train", shards, settings, seed, selector)
+        scores = store.artifact("scores", inputs, pool, selector or (settings.method, seed))
+        if not is_done(scores):
+            if selector:
+                remote.call("score", selector, shards, scores)
+            else:
+                session.offload(lambda: _score_blindly(task, shards, settings.method, seed, scores))
     keep = 1.0 if settings.method == "all" else settings.keep
     chosen = store.make(
-        "subset", scores.path, keep, build=lambda to: write_subset(shards, scores.path, keep, to)
+        *("subset", scores, keep),
+        build=lambda folder: write_subset(shards, scores, keep, folder),
+        where=session.offload,
     )
-    return Selection(chosen, selector)
+    return Selection(chosen, scores, selector)
 
 
-def _score_blindly(task: Task[Any], shards: list[Path], method: str, seed: int, to: Path) -> None:
-    rng = np.random.default_rng(seed)
+def _score_blindly(task: Task[Any], shards: list[Place], method: str, seed: int, to: Place) -> None:
+    began, rng = time.monotonic(), np.random.default_rng(seed)
     draw = rng.random if method == "random" else np.zeros
     for shard in shards:
         score_shard(task, lambda examples: draw(len(examples)), shard, to / shard.name)
+    finish(to, began)
 
 
 @dataclass
-class _Crew:
-    """The reward workers. They start when first needed, and serve training and scoring alike."""
+class _RemoteSelector:
+    """The selector actor, started when first needed and again if it dies. Its calls resume."""
 
     task: Task[Any]
     session: Session
-    count: int | None
-    stack: ExitStack
+    stack: ExitStack  # closing it ends the actor and its workers, so that training has room
+    actor: Any = None
 
-    @cached_property
-    def workers(self) -> list[Any]:
+    def call(self, method: str, *arguments: object) -> None:
         self.session.start()
-        from rl_select.worker import Worker
+        import ray
 
-        nodes = cluster_nodes()
-        share = share_out(nodes, self.count or capacity(nodes) or 1)
-        options = {"num_cpus": share.cpus, "num_gpus": share.gpus}
-        return [
-            self.stack.enter_context(_actor(Worker, options, self.task, share.threads))
-            for _ in range(share.count)
-        ]
+        from cluster.crew import plain_errors
 
-    def train(self, shards: list[Path], settings: SelectSettings, seed: int, folder: Path) -> None:
-        workers = self.workers
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            self.actor = self.actor or self._start()
+            try:
+                with plain_errors():
+                    ray.get(getattr(self.actor, method).remote(*arguments))
+                return
+            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+                if not attempts_left:
+                    raise UserError(f"the selector keeps dying: {error}") from error
+                say(f"{'select':<12}the selector died; starting it again")
+                self.stack.close()
+                self.actor = None
+
+    def _start(self) -> Any:
         import ray
 
         from cluster.remote_progress import remote_bars
         from rl_select.selector import Selector
 
-        with (
-            _actor(Selector, {"num_cpus": 0}, workers, settings, seed) as selector,
-            remote_bars("encode") as report,
-        ):
-            batches = draw_batches(self.task, shards, settings.batch, settings.batches, seed)
-            ray.get(selector.train.remote(batches, folder, report))
-        self.task.save(folder / TASK_FOLDER)
-
-    def score(self, selector: Path, shards: list[Path], folder: Path) -> None:
-        workers = self.workers
-        from ray.util import ActorPool
-
-        left = [shard for shard in shards if not (folder / shard.name).exists()]
-        finished = ActorPool(workers).map_unordered(
-            lambda worker, shard: worker.score.remote(selector, shard, folder / shard.name), left
-        )
-        with bars() as report:
-            report("score", 0, len(shards))
-            for done, _ in enumerate(finished, len(shards) - len(left) + 1):
-                report("score", done, len(shards))
-
-
-@contextmanager
-def _actor(kind: type, options: dict[str, Any], *arguments: object) -> Iterator[Any]:
-    """An actor that gives its resources back on leaving the block, for training to use."""
-    import ray
-
-    actor: Any = ray.remote(kind).options(**options).remote(*arguments)
-    try:
-        yield actor
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, UserError):
-            raise error.cause from None
-        raise
-    finally:
-        ray.kill(actor)
+        report = self.stack.enter_context(remote_bars())
+        kind = ray.remote(Selector).options(num_cpus=0, resources=ON_HEAD)
+        workers = self.session.resources.for_rewards()
+        actor = kind.remote(self.task, workers, report, self.session.settings.checkpoint_seconds)
+        self.stack.callback(ray.kill, actor)
+        return actor

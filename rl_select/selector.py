@@ -1,55 +1,95 @@
 """The selector: a Ray actor that holds the actor and the critic, and runs Algorithm 2."""
 
 import time
-from itertools import cycle
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
 import ray
 import torch
 
+from cluster.artifacts import WORK, finish
+from cluster.crew import Crew
+from cluster.places import Place
 from cluster.progress import Report
-from cluster.storage import write_json
+from cluster.resources import Workers
 from rl_select.learner import SelectorLearner
-from rl_select.policy import Rollouts, choices, standardise
+from rl_select.policy import TASK_FOLDER, Rollouts, choices, standardise
+from rl_select.pool import draw_batches, unscored
 from rl_select.settings import SelectSettings
+from rl_select.task import Task
+from rl_select.worker import Worker
 
 
 class Selector:
-    """Learns which examples to keep from the rewards that `workers` report."""
+    """Learns which examples to keep from the rewards that its workers report."""
 
-    def __init__(self, workers: list[Any], settings: SelectSettings, seed: int) -> None:
+    def __init__(
+        self, task: Task[Any], workers: Workers, report: Report, checkpoint_seconds: float = 120
+    ) -> None:
         torch.set_num_threads(1)
-        self.workers, self.settings, self.seed = workers, settings, seed
+        self.task, self.report, self.checkpoint_seconds = task, report, checkpoint_seconds
+        self.crew = Crew(Worker, (task, workers.threads), workers)
 
-    def train(self, batches: list[pa.Table], folder: Path, report: Report) -> None:
-        """Learn on mini-batches drawn from the pool; write the policy and its history."""
-        settings, workers = self.settings, cycle(self.workers)
-        studied = [next(workers).study.options(num_returns=2).remote(batch) for batch in batches]
-        encoded = [ref for ref, _ in studied]  # these stay in the object store
-        states, credits = [], []
-        for done, (_, ref) in enumerate(studied, 1):
-            state, credit = ray.get(ref)
-            states.append(torch.tensor(state, dtype=torch.float32))
-            credits.append(torch.tensor(credit, dtype=torch.float32))
-            report("encode", done, len(batches))
+    def train(
+        self, shards: Sequence[Place], settings: SelectSettings, seed: int, artifact: Place
+    ) -> None:
+        """Learn on mini-batches drawn from the pool; write the policy and its history.
 
-        learner = SelectorLearner(states[0].shape[1], settings, self.seed)
+        All but the rewards is quick and seeded, so a log of them is the whole checkpoint.
+        """
+        started = time.monotonic()
+        encoded, states, credits = self._study(shards, settings, seed)
+        learner = SelectorLearner(states[0].shape[1], settings, seed)
         learner.policy.calibrate(torch.cat(states))
-        credits = [standardise(credit, torch.cat(credits)) for credit in credits]
-        draws = torch.Generator().manual_seed(self.seed)
+        draws = torch.Generator().manual_seed(seed)
+        log, logged = artifact / WORK / "rewards.json", time.monotonic()
+        try:
+            rounds = log.read_json()
+        except (FileNotFoundError, ValueError):
+            rounds = []
         history = []
         for number in range(settings.rounds):
-            began, k = time.monotonic(), number % len(batches)
+            began, k = time.monotonic(), number % len(states)
             with torch.no_grad():
                 keep = choices(learner.policy(states[k])[0]).probs
             actions = torch.bernoulli(keep.expand(-1, settings.rollouts), generator=draws)
-            asked = [next(workers).reward.remote(encoded[k], a) for a in actions.T.bool().numpy()]
-            rewards, busy = torch.tensor(ray.get(asked)).T
+            if number == len(rounds):
+                calls = [(encoded[k], chosen) for chosen in actions.T.bool().numpy()]
+                rounds.append(self.crew.map("reward", calls))
+                if time.monotonic() - logged >= self.checkpoint_seconds:
+                    log.write_json(rounds)
+                    logged = time.monotonic()
+            rewards, busy = torch.tensor(rounds[number]).T
             figures = learner.learn(states[k], Rollouts(actions, rewards, credits[k]))
             times = {"seconds": time.monotonic() - began, "worker_seconds": busy.sum().item()}
             history.append(figures | times)
-            report("select", number + 1, settings.rounds, f"reward {rewards.mean():.2f}")
-        learner.policy.save(folder)
-        write_json(folder / "history.json", history)
+            self.report("select", number + 1, settings.rounds, f"reward {rewards.mean():.2f}")
+        with artifact.writing() as folder:
+            folder.mkdir()
+            learner.policy.save(folder)
+            self.task.save(folder / TASK_FOLDER)
+        (artifact / "history.json").write_json(history)
+        finish(artifact, started)
+
+    def _study(
+        self, shards: Sequence[Place], settings: SelectSettings, seed: int
+    ) -> tuple[list[Any], list[torch.Tensor], list[torch.Tensor]]:
+        """Each mini-batch encoded, its states, and its standardised credit."""
+        batches = draw_batches(self.task, shards, settings.batch, settings.batches, seed)
+        found = {}
+        for number, (vectors, *arrays) in self.crew.as_finished("study", zip(batches)):
+            # Put again from here, the vectors outlive the worker that made them.
+            found[number] = ray.put(vectors), *(torch.tensor(a).float() for a in arrays)
+            self.report("encode", len(found), len(batches))
+        encoded, states, credits = zip(*(found[n] for n in range(len(batches))), strict=True)
+        return list(encoded), list(states), [standardise(c, torch.cat(credits)) for c in credits]
+
+    def score(self, selector: Place, shards: Sequence[Place], artifact: Place) -> None:
+        """Have the workers score each shard that `artifact` has no scores for yet."""
+        started, left = time.monotonic(), unscored(shards, artifact)
+        calls = [(selector, shard, artifact / shard.name) for shard in left]
+        done = len(shards) - len(left)
+        self.report("score", 0, len(shards))
+        for _ in self.crew.as_finished("score", calls):
+            self.report("score", done := done + 1, len(shards))
+        finish(artifact, started)

@@ -4,7 +4,10 @@ from hypothesis import settings
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
+from cluster.places import place
+from cluster.private import environment
 from cluster.session import Session
+from cluster.settings import ClusterSettings
 from tests.helpers import sample, silent
 from tst_train.corpora.labels import inventory
 from tst_train.model.settings import ModelSettings
@@ -75,13 +78,41 @@ def trained(start, tmp_path_factory):
     """The model/ folder of a tiny parser trained on the sample."""
     folder = tmp_path_factory.mktemp("trained")
     loop = LoopSettings(epochs=4, batch_tokens=256, encoder_rate=1e-3, head_rate=5e-3)
-    StageJob("warm_up", start, start, None, loop, 0).run(folder, silent, silent)
+    StageJob("warm_up", place(start), place(start), None, loop, 0).run(
+        place(folder), silent, silent
+    )
     return folder / "model"
 
 
 @pytest.fixture(scope="module")
 def session():
     """A private Ray. No test module imports Ray at its top, since this must come first."""
-    with Session("local", verbose=True) as private:
+    with Session(ClusterSettings(address="local"), verbose=True) as private:
         private.start()
         yield private
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """An S3 server on loopback, with all in the environment that a client would look up."""
+    from moto.server import ThreadedMotoServer
+    from pyarrow import fs
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    variables = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "tests",
+        "AWS_SECRET_ACCESS_KEY": "a-secret-of-the-tests",
+        "AWS_REGION": "us-east-1",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    with environment(variables):
+        client = fs.S3FileSystem(
+            region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True
+        )
+        client.create_dir("my-bucket")
+        yield "s3://my-bucket"
+    server.stop()

@@ -1,6 +1,7 @@
 """Small things that several test modules make."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,11 @@ def rltst(*arguments, check=True, **options):
     done = subprocess.run([*RLTST, *map(str, arguments)], capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def examples(page, language):
+    """The code blocks of a page of the docs."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def silent(*_):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster.errors import UserError
+from cluster.places import place
 from tests.helpers import DATA, dialogues, jsonl, needs_corpora
 from tst_train.corpora.dialogue import Dialogue, Summary, addressee_links
 from tst_train.corpora.json_formats import discourse_json
@@ -196,7 +197,7 @@ def test_spellings_merge_and_the_commonest_names_the_label():
 def test_json_and_shards_round_trip(tmp_path_factory, given_dialogues):
     folder = tmp_path_factory.mktemp("round")
     path = jsonl(folder / "a.jsonl", *map(discourse_json, given_dialogues))
-    prepare([path], folder / "shards")
+    prepare([path], place(folder / "shards"))
     again = list(read(find_files([folder / "shards"])))
     assert [discourse_json(d) for d in again] == [discourse_json(d) for d in given_dialogues]
     assert [(d.source, d.row) for d in again] == [(str(path), n) for n in range(len(again))]
@@ -204,16 +205,16 @@ def test_json_and_shards_round_trip(tmp_path_factory, given_dialogues):
 
 def test_prepare_shards_and_replaces_only_its_own_output(tmp_path):
     out = tmp_path / "out"
-    prepare([jsonl(tmp_path / "a.json", *[RECORD] * 2100)], out)
+    prepare([jsonl(tmp_path / "a.json", *[RECORD] * 2100)], place(out))
     assert [pq.read_metadata(p).num_rows for p in sorted(out.glob("*.parquet"))] == [1024, 1024, 52]
     with pytest.raises(UserError):
-        prepare([jsonl(tmp_path / "b.json", RECORD, {})], out)
+        prepare([jsonl(tmp_path / "b.json", RECORD, {})], place(out))
     assert len(pq.read_table(out)) == 2100
-    prepare([jsonl(tmp_path / "c.json", RECORD)], out)
+    prepare([jsonl(tmp_path / "c.json", RECORD)], place(out))
     assert len(pq.read_table(out)) == 1
     (out / "notes.txt").write_text("mine")
     with pytest.raises(UserError, match="did not write"):
-        prepare([tmp_path / "c.json"], out)
+        prepare([tmp_path / "c.json"], place(out))
 
 
 def test_foreign_parquet_is_refused(tmp_path):

@@ -5,6 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from cluster.errors import UserError
+from cluster.places import place
 from tests.helpers import DATA, needs_corpora
 from tst_train.corpora.download import _ORIGINS, blob_id, fetch_missing, published
 
@@ -26,16 +27,16 @@ def server(tmp_path):
 
 def test_only_what_is_named_and_missing_is_fetched(tmp_path, server):
     data = tmp_path / "data"
-    fetch_missing([str(data / "stac/dev.json"), str(tmp_path)], data, server, BLOBS)
+    fetch_missing([str(data / "stac/dev.json"), str(tmp_path)], place(data), server, BLOBS)
     assert [(p.name, p.read_text()) for p in (data / "stac").iterdir()] == [("dev.json", "dev")]
     (data / "stac/test.json").write_text("my own")
-    fetch_missing([str(data / "stac")], data, server, BLOBS)
+    fetch_missing([str(data / "stac")], place(data), server, BLOBS)
     assert (data / "stac/test.json").read_text() == "my own"
 
 
 def test_a_changed_file_is_not_kept(tmp_path, server):
     with pytest.raises(UserError, match="not the pinned file"):
-        fetch_missing([str(tmp_path / "stac")], tmp_path, server, BLOBS)
+        fetch_missing([str(tmp_path / "stac")], place(tmp_path), server, BLOBS)
     assert not (tmp_path / "stac/test.json").exists()
 
 
@@ -43,7 +44,7 @@ def test_a_failure_says_which_file_to_put_where(tmp_path, server):
     with pytest.raises(
         UserError, match=f"stac/dev.json .* put that file at {tmp_path}/stac/dev.json"
     ):
-        fetch_missing([str(tmp_path / "stac")], tmp_path, f"{server}/gone", BLOBS)
+        fetch_missing([str(tmp_path / "stac")], place(tmp_path), f"{server}/gone", BLOBS)
 
 
 @needs_corpora

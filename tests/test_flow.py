@@ -1,52 +1,18 @@
 """The whole flow through the command line, on a private Ray, with a tiny encoder."""
 
-import ipaddress
 import json
 import os
 import shutil
 import signal
-import time
-from contextlib import suppress
 
-import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import RLTST, SAMPLE, rltst
+from tests.helpers import SAMPLE, rltst
+from tests.watching import Watched
 from tst_train import Parser
 from tst_train.corpora.read import read
 from tst_train.metrics import evaluate, merit
-
-
-class Watched:
-    """A command, and every process and socket that it is seen to have."""
-
-    def __init__(self, arguments, folder):
-        self.logs = folder / "stdout", folder / "stderr"
-        with self.logs[0].open("w") as out, self.logs[1].open("w") as err:
-            self.process = psutil.Popen(
-                [*RLTST, *arguments], stdout=out, stderr=err, start_new_session=True
-            )
-        self.children, self.addresses = set(), set()
-
-    def watch(self, until=lambda: False):
-        deadline = time.monotonic() + 400
-        while self.process.poll() is None and not until():
-            if time.monotonic() > deadline:
-                self.process.terminate()
-                pytest.fail("it did not finish")
-            with suppress(psutil.Error):
-                self.children.update(self.process.children(recursive=True))
-            pids = {self.process.pid, *(child.pid for child in self.children)}
-            for socket in psutil.net_connections():
-                if socket.pid in pids and socket.status != psutil.CONN_CLOSE:
-                    self.addresses.update(end.ip for end in (socket.laddr, socket.raddr) if end)
-            time.sleep(0.5)
-        return self
-
-    def survivors(self):
-        alive = psutil.wait_procs(self.children, timeout=2)[1]
-        return [p.cmdline() for p in alive if p.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +23,7 @@ def settings(encoder):
 @pytest.fixture(scope="module")
 def finished(settings, tmp_path_factory):
     folder = tmp_path_factory.mktemp("flow")
-    command = Watched(["run", *settings, "--out", str(folder / "run")], folder).watch()
-    assert command.process.returncode == 0, command.logs[1].read_text()
+    command = Watched(["run", *settings, "--out", str(folder / "run")], folder).ends()
     return folder / "run", command
 
 
@@ -72,7 +37,7 @@ def test_the_run_folder(finished, tmp_path):
     own = {stage: result["dev"] for stage, result in metrics["stages"].items()}
     assert list(own) == ["warm_up", "multitask", "tst"]
     assert metrics["dev"] == own[metrics["winner"]] == max(own.values(), key=merit)
-    trials = metrics["stages"]["tst"]["trials"]
+    trials = metrics["trials"]
     assert len(trials) == 2
     assert own["tst"] == max((trial["dev"] for trial in trials), key=merit)
 
@@ -93,17 +58,14 @@ def test_it_is_quiet_stays_on_loopback_and_leaves_no_process(finished):
     _, command = finished
     out, err = (log.read_text() for log in command.logs)
     assert [line.split()[0] for line in out.splitlines()] == ["dev", "test", "model"]
-    assert not any(word in err for word in ("ray", "Ray", "INFO", "WARN", "pid="))
-    addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in command.addresses]
-    assert addresses
-    assert [address for address in addresses if not address.is_loopback] == []
+    assert not any(word in err for word in ("ray", "Ray", "INFO", "WARN", "pid=", "it/s"))
+    assert command.outside() == []
     assert command.survivors() == []
 
 
 def test_its_config_resumes_it_anywhere_without_ray(finished, tmp_path):
     run = shutil.copytree(finished[0], tmp_path / "moved")
-    command = Watched(["run", str(run / "config.yaml"), "--out", str(run)], tmp_path).watch()
-    assert command.process.returncode == 0
+    command = Watched(["run", str(run / "config.yaml"), "--out", str(run)], tmp_path).ends()
     assert stages(run) == stages(finished[0])
     assert (run / "metrics.json").read_text() == (finished[0] / "metrics.json").read_text()
     assert not command.addresses
@@ -111,7 +73,8 @@ def test_its_config_resumes_it_anywhere_without_ray(finished, tmp_path):
 
 def test_a_changed_setting_redoes_only_what_depends_on_it(finished, settings, tmp_path):
     run = shutil.copytree(finished[0], tmp_path / "run")
-    rltst("train", *settings, "tune.alphas=[0.5,0.9]", "cluster.train_workers=2", "--out", run)
+    other = ["tune.alphas=[0.5,0.9]", "cluster.train_workers=2"]
+    assert Watched(["train", *settings, *other, "--out", run], tmp_path).ends().outside() == []
     assert [
         name.split("-")[0] for name in stages(run) - stages(finished[0]) if "test" not in name
     ] == ["tst"]
@@ -135,17 +98,39 @@ def test_a_saved_selector_scores_another_corpus(finished, settings, tmp_path):
     assert not any(name.startswith("warm_up") for name in stages(tmp_path / "run"))
 
 
-@pytest.mark.parametrize(
-    ("stage", "pattern"), [("warm_up", "warm_up-*.partial/ray"), ("tst", "tst-*.partial/ray")]
-)
-def test_ctrl_c_leaves_no_process(finished, settings, tmp_path, stage, pattern):
+def test_a_users_file_is_never_replaced(finished, settings, tmp_path):
     run = shutil.copytree(finished[0], tmp_path / "run")
-    command = Watched(["run", *settings, f"train.{stage}.epochs=9999", "--out", str(run)], tmp_path)
-    command.watch(until=lambda: any((run / "stages").glob(pattern)))
-    later = time.monotonic() + 10
-    command.watch(until=lambda: time.monotonic() > later)
-    os.killpg(command.process.pid, signal.SIGINT)
-    assert command.watch().process.returncode == 130
-    assert "Traceback" not in command.logs[1].read_text()
-    assert command.survivors() == []
+    (run / "model" / "notes.txt").write_text("mine")
+    assert "did not write" in rltst("run", *settings, "--out", run, check=False).stderr
+    assert (run / "model" / "notes.txt").read_text() == "mine"
+
+
+def test_changed_data_under_the_same_name_is_not_taken_for_the_old(finished, settings, tmp_path):
+    run, pool = shutil.copytree(finished[0], tmp_path / "run"), tmp_path / "pool.jsonl"
+    for lines in (50, 100):
+        pool.write_text("".join((SAMPLE / "auxiliary.jsonl").read_text().splitlines(True)[:lines]))
+        rltst("select", *settings, f"auxiliary={pool}", "select.method=random", "--out", run)
+        assert len(pq.read_table(run / "selection" / "scores")) == lines
+
+
+@pytest.mark.parametrize(
+    ("stage", "number"),
+    [
+        ("warm_up", signal.SIGINT),
+        ("warm_up", signal.SIGKILL),
+        pytest.param("tst", signal.SIGINT, marks=pytest.mark.slow),
+    ],
+)
+def test_an_interruption_leaves_no_process(finished, settings, tmp_path, stage, number):
+    run = shutil.copytree(finished[0], tmp_path / "run")
+    endless = [f"train.{stage}.epochs=2000", "cluster.checkpoint_seconds=1"]
+    command = Watched(["run", *settings, *endless, "--out", run], tmp_path)
+    command.until(lambda: any(run.glob(f"stages/{stage}-*/_work/step-*")))
+    if number == signal.SIGINT:  # a terminal sends it to the whole group
+        os.killpg(command.process.pid, number)
+        assert command.ends(130).survivors() == []
+    else:
+        command.process.kill()
+        assert command.ends(-number).survivors(seconds=20) == []
+    assert "Traceback" not in command.stderr
     assert (run / "config.yaml").read_text() == (finished[0] / "config.yaml").read_text()

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F  # noqa: N812
 
+from cluster.places import place
 from tests.helpers import needs_gpu, sample
 from tst_train.corpora.shards import to_table
 from tst_train.model.batch import Batch
@@ -57,7 +58,7 @@ def test_a_replayed_reward_equals_an_eager_one(trained, start, monkeypatch):
 
     def rewards():
         task = discourse.DiscourseTask(
-            trained, start / "dev.arrow", fingerprints([to_table(sample("dev"))])
+            place(trained), place(start / "dev.arrow"), fingerprints([to_table(sample("dev"))])
         )
         encoded = task.encode(to_table(sample("auxiliary")[:40]))
         return [task.reward(encoded, np.arange(40) < n) for n in (0, 5, 40)]

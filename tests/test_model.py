@@ -172,3 +172,18 @@ def test_a_model_that_cannot_be_loaded_says_why(trained, tmp_path):
     (copy / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(UserError, match="damaged"):
         Parser.load(copy)
+
+
+def test_a_strangers_model_runs_none_of_their_code(make_encoder, tmp_path):
+    Model.from_encoder(make_encoder("mpnet"), ModelSettings(width=32), ["a"], 0).save(tmp_path)
+    (tmp_path / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    saved = json.loads((tmp_path / "parser.json").read_text())
+    saved["encoder"] |= {
+        "auto_map": {"AutoModel": "theirs.Model"},
+        "_name_or_path": str(tmp_path),
+        "attn_implementation": "their_kernel",
+        "_attn_implementation": "their_kernel",
+    }
+    (tmp_path / "parser.json").write_text(json.dumps(saved))
+    assert Model.load(tmp_path).network.encoder.stock.config._attn_implementation != "their_kernel"
+    assert not (tmp_path / "ran").exists()

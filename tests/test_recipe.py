@@ -53,12 +53,42 @@ def test_the_encoders_rate_suits_its_size():
         (["irc_cuts=[thread]"], "irc_cuts: .*a cut is"),
         (["stack"], "neither a recipe file nor a preset"),
         (["stac", "seed"], "expected KEY=VALUE"),
-        (["auxiliary=s3://bucket/a"], "only local paths"),
+        (["tune.space.head_rate=[1]"], "did you mean tune.space.train.head_rate"),
+        (["tune.space.alpha={uniform: [0.9, 0.1]}"], "tune.space.alpha: give a list, or a rising"),
+        (["tune.space.alpha={uniform: [0, 1]}"], "alpha may give 0.0: .*greater than 0"),
+        (["tune.space.train.batch_tokens={uniform: [8, 64]}"], "may give .* valid integer"),
     ],
 )
 def test_mistakes(arguments, message):
     with pytest.raises(UserError, match=message):
         load_recipe(arguments)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "out=s3://key:hunter2@bucket/run",
+        "data=s3://key:hun/hunter2@bucket",
+        "auxiliary=[s3://bucket/a?secret_key=hunter2",
+        "cluster.address=http://hunter2@head:8265",
+    ],
+)
+def test_a_credential_is_refused_and_not_repeated(setting, tmp_path):
+    (recipe := tmp_path / "a.yaml").write_text('{}: "{}"'.format(*setting.split("=", 1)))
+    for arguments in ([setting], [str(recipe)]):
+        with pytest.raises(UserError, match="holds credentials") as refusal:
+            load_recipe(arguments)
+        assert "hunter2" not in str(refusal.value)
+
+
+def test_a_space_nested_or_dotted(tmp_path):
+    nested = "tune={space: {train: {tst: {epochs: [1, 2]}}, alpha: {uniform: [0.1, 0.9]}}}"
+    dotted = ["tune.space.train.tst.epochs=[1,2]", "tune.space.alpha={uniform: [0.1, 0.9]}"]
+    recipe = load_recipe([nested])
+    assert recipe.tune.space == {"train.tst.epochs": [1, 2], "alpha": {"uniform": (0.1, 0.9)}}
+    assert recipe.tune.trial_count(recipe.tune.whole_space(auxiliary=True)) == 16
+    (tmp_path / "config.yaml").write_text(recipe.to_yaml())
+    assert recipe == load_recipe(dotted) == load_recipe([str(tmp_path / "config.yaml")])
 
 
 def test_the_docs_list_every_key():

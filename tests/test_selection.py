@@ -4,9 +4,11 @@ import pytest
 import torch
 from msgspec.structs import replace
 
+from cluster.artifacts import Store
 from cluster.errors import UserError
+from cluster.places import place
 from cluster.session import Session
-from cluster.storage import Store, read_json
+from cluster.settings import ClusterSettings
 from rl_select.policy import Policy, Rollouts, actor_critic_loss, choices
 from rl_select.selection import select
 from rl_select.settings import SelectSettings
@@ -21,23 +23,24 @@ from tst_train.selection import task as discourse
 from tst_train.selection.leaks import fingerprints
 
 
-@pytest.fixture
-def run(tmp_path):
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("selection")
     (pool := tmp_path / "pool").mkdir()
     for n in range(3):
         pq.write_table(toy_task.examples(200, 10 + n, flipped=0.4), pool / f"{n}.parquet")
 
     def run(session, store="store", workers=None, task=None, **settings):
+        session.settings = ClusterSettings(reward_workers=workers, checkpoint_seconds=0)
         chosen = select(
             task or toy_task.ToyTask(),
-            pool,
+            place(pool),
             SelectSettings(**settings),
             inputs=0,
-            store=Store(tmp_path / store),
+            store=Store(place(tmp_path / store)),
             session=session,
-            workers=workers,
         )
-        return chosen, pq.read_table(chosen.chosen / "scores").to_pandas()
+        return chosen, pq.read_table(f"{chosen.chosen}/scores").to_pandas()
 
     return run
 
@@ -45,34 +48,12 @@ def run(tmp_path):
 @pytest.fixture
 def task(trained, start):
     return discourse.DiscourseTask(
-        trained, start / "dev.arrow", fingerprints([to_table(sample("dev"))])
+        place(trained), place(start / "dev.arrow"), fingerprints([to_table(sample("dev"))])
     )
-
-
-def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run):
-    import ray
-
-    ray.cloudpickle.register_pickle_by_value(toy_task)
-    chosen, scores = run(session, workers=2)
-    clean, damaged = (
-        scores[scores.id == id_].score.dropna().to_numpy() for id_ in ("clean", "damaged")
-    )
-    assert (clean[:, None] > damaged).mean() > 0.9
-    assert scores.score.isna().tolist() == (scores.row % 50 == 0).tolist()
-    assert scores[scores.selected].score.min() >= scores[~scores.selected].score.max()
-    assert (
-        pq.read_table(chosen.chosen / "subset")["row"].to_pylist()
-        == scores[scores.selected].row.tolist()
-    )
-    assert scores.selected.sum() == 120
-    assert len(read_json(chosen.selector / "history.json")) == 50
-    assert run(session, "other", workers=1)[1].equals(scores)
-    assert run(session, "applied", selector=str(chosen.selector))[1].equals(scores)
-    # Another share reuses the scores: this task could not make them.
-    assert run(session, task=object(), keep=0.5)[1].selected.sum() == 300
 
 
 def test_random_and_all_need_no_ray(run):
+    """It comes before any test that starts this module's Ray."""
     with Session() as idle:
         assert run(idle, method="random")[1].selected.sum() == 120
         assert run(idle, method="all")[1].selected.sum() == 588
@@ -83,7 +64,43 @@ def test_a_pool_with_nothing_eligible(run):
     task = toy_task.ToyTask()
     task.eligible = lambda examples: np.zeros(len(examples), bool)
     with Session() as idle, pytest.raises(UserError, match="no auxiliary example"):
-        run(idle, task=task, method="random")
+        run(idle, "empty", task=task, method="random")
+
+
+@pytest.fixture(scope="module")
+def unbroken(session, run):
+    import ray
+
+    ray.cloudpickle.register_pickle_by_value(toy_task)
+    return run(session, workers=2)
+
+
+@pytest.mark.parametrize("victim", ["reward worker", "scorer", "selector"])
+def test_a_death_changes_no_score(session, run, unbroken, victim, tmp_path):
+    task = toy_task.DyingTask(victim, tmp_path)
+    assert run(session, victim, workers=2, task=task)[1].equals(unbroken[1])
+    assert task.killed.exists()
+    assert 400 <= task.rewards.stat().st_size <= 416  # at most two rounds are done again
+
+
+def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run, unbroken):
+    chosen, scores = unbroken
+    clean, damaged = (
+        scores[scores.id == id_].score.dropna().to_numpy() for id_ in ("clean", "damaged")
+    )
+    assert (clean[:, None] > damaged).mean() > 0.9
+    assert scores.score.isna().tolist() == (scores.row % 50 == 0).tolist()
+    assert scores[scores.selected].score.min() >= scores[~scores.selected].score.max()
+    assert (
+        pq.read_table(f"{chosen.chosen}/subset")["row"].to_pylist()
+        == scores[scores.selected].row.tolist()
+    )
+    assert scores.selected.sum() == 120
+    assert len((chosen.selector / "history.json").read_json()) == 50
+    assert run(session, "other", workers=1)[1].equals(scores)
+    assert run(session, "applied", selector=str(chosen.selector))[1].equals(scores)
+    # Another share reuses the scores: this task could not make them.
+    assert run(session, task=object(), keep=0.5)[1].selected.sum() == 300
 
 
 def test_with_constant_rewards_the_critic_leads_the_actor():

@@ -1,6 +1,8 @@
+import os
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -8,17 +10,18 @@ from hypothesis import strategies as st
 from torch.nn.utils import parameters_to_vector
 
 from cluster.errors import UserError
+from cluster.places import place
 from cluster.resources import Workers
 from tests.helpers import silent
 from tst_train.metrics import merit
 from tst_train.model.batch import Batch
 from tst_train.model.store import Model
-from tst_train.model.windows import load_windows
-from tst_train.training import loop
+from tst_train.model.windows import load_windows, sizes, take
 from tst_train.training.loop import Trainer
 from tst_train.training.masks import importance, top_share
 from tst_train.training.schedule import plan_steps
 from tst_train.training.settings import LoopSettings
+from tst_train.training.stage import StageJob
 
 LOOP = LoopSettings(epochs=1, batch_tokens=512, encoder_rate=1e-3)
 
@@ -56,42 +59,81 @@ def test_training_learns_and_keeps_the_best_on_dev(start):
     network, dev = Model.load(start / "model").network, load_windows(start / "dev.arrow")
     before = network.count(dev).scores()
     trainer = Trainer(network, both_tasks(start), LOOP.model_copy(update={"epochs": 3}), 0)
-    best = trainer.run(dev, start / "none", silent)
+    best = trainer.run(dev, silent)
     assert best == network.count(dev).scores() == max(trainer.history, key=merit)
     assert merit(best) > merit(before) + 10
 
 
-def test_an_interrupted_stage_ends_with_the_same_weights(start, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+def test_a_stage_resumes_from_its_last_whole_checkpoint(start, tmp_path):
+    job = StageJob("multitask", place(start), place(start), place(start / "subset"), LOOP, 0)
 
-    def train(checkpoint, stop_at=None):
-        trainer = Trainer(Model.load(start / "model").network, both_tasks(start), LOOP, 0)
-        steps = []
-
-        def after_step(_):
-            steps.append(trainer.done)
-            if trainer.done == stop_at:
-                raise KeyboardInterrupt
-
-        trainer.run(load_windows(start / "dev.arrow"), tmp_path / checkpoint, after_step)
-        return (
-            steps[0],
-            trainer.history,
-            parameters_to_vector(trainer.network.parameters()).tolist(),
-        )
+    def interrupt(_, number):
+        if number == 2:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train("broken", stop_at=9)
-    assert train("broken") == (10, *train("whole")[1:])
+        job.run(place(tmp_path / "broken"), silent, interrupt, checkpoint_seconds=0)
+    older, newer = sorted((tmp_path / "broken" / "_work").iterdir())
+    newer.write_bytes(newer.read_bytes()[:-1000])
+    told = []
+    job.run(place(tmp_path / "broken"), silent, lambda _, number: told.append(number))
+    job.run(place(tmp_path / "whole"), silent, silent)
+    assert told == [1, 2, 3, 4]
+    result = place(tmp_path / "broken" / "result.json").read_json()
+    assert result["resumed_at"] == int(older.stem.removeprefix("step-")) > 0
+    for name in ("model/model.safetensors", "importance.safetensors"):
+        assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+
+
+def first_gradient(start, room=None):
+    """With no dropout, in fp32. A batch of more than `room` tokens runs out of memory midway."""
+    network = Model.load(start / "model").network
+    network.precision, network.encoder.rate, fitted = torch.float32, 0.0, []
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+
+    def limit(_, inputs, vectors):
+        def check(_):
+            if room and len(inputs[0].ids) > room:
+                raise torch.OutOfMemoryError
+            fitted.append(len(inputs[0].ids))
+
+        vectors.register_hook(check)
+
+    trainer = Trainer(network, {"discourse": load_windows(start / "train.arrow")}, LOOP, 0)
+    network.encoder.register_forward_hook(limit)
+    found = []
+    trainer.optimizer.register_step_pre_hook(
+        lambda *_: found.extend(
+            w.grad.flatten() for w in network.parameters() if w.grad is not None
+        )
+    )
+    next(trainer.steps())
+    return torch.cat(found), fitted
+
+
+def test_out_of_memory_splits_the_batch_with_the_same_gradient(start):
+    (whole, (size,)), (split, pieces) = first_gradient(start), first_gradient(start, room=200)
+    assert max(pieces) <= 200 < size
+    torch.testing.assert_close(split, whole, atol=1e-6, rtol=1e-4)
+    with pytest.raises(UserError, match="does not fit"):
+        first_gradient(start, room=1)
+
+
+@given(st.lists(st.integers(0, 119), min_size=1, max_size=20))
+def test_rows_are_taken_across_the_chunks_of_a_file(start, rows):
+    windows = load_windows(start / "train.arrow")
+    chunked = pa.Table.from_batches(windows.to_batches(7))
+    assert take(chunked, np.array(rows)).equals(windows.take(rows))
+    assert sizes(chunked, "tokens").tolist() == list(map(len, windows["tokens"].to_pylist()))
 
 
 def test_divergence_is_an_error(start):
     network = Model.load(start / "model").network
     wild = LOOP.model_copy(update={"head_rate": 1e30})
     with pytest.raises(UserError, match="diverged"):
-        Trainer(network, both_tasks(start), wild, 0).run(
-            load_windows(start / "dev.arrow"), start / "none", silent
-        )
+        Trainer(network, both_tasks(start), wild, 0).run(load_windows(start / "dev.arrow"), silent)
 
 
 def test_importance_is_the_mean_squared_gradient(trained, start):
@@ -133,12 +175,17 @@ def test_with_two_workers_a_step_leaves_masked_weights_bit_identical(
 
         trace = [(None, bits()), *((task, bits()) for task in trainer.steps())]
         torch.save((trainer.workers, masks, trace), tmp_path / f"{trainer.rank}.pt")
+        torch.save(
+            first_gradient(start)[0], tmp_path / "gradient.pt" if trainer.rank else os.devnull
+        )
 
-    fit(work, Workers(2, 0.5, 0), tmp_path)
+    fit(work, Workers(2, 0.5, 0), place(tmp_path))
     (workers, masks, trace), (_, _, other) = (
         torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1)
     )
     assert workers == 2
+    shared, alone = torch.load(tmp_path / "gradient.pt"), first_gradient(start)[0]
+    torch.testing.assert_close(shared, alone, atol=1e-6, rtol=1e-4)
     assert {task for task, _ in trace[1:]} == set(data)
     assert (masks["discourse"] != masks["addressee"]).any()
     for (_, before), (task, after), (_, theirs) in zip(trace, trace[1:], other[1:], strict=False):
@@ -154,4 +201,4 @@ def test_a_workers_user_error_reaches_the_driver(session, tmp_path):
         raise UserError("say this")
 
     with pytest.raises(UserError, match=r"^say this$"):
-        fit(work, Workers(1, 1, 0), tmp_path)
+        fit(work, Workers(1, 1, 0), place(tmp_path))

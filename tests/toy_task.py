@@ -1,6 +1,9 @@
 """A task that has nothing to do with dialogue: the sign of a sum, with some labels flipped."""
 
+from contextlib import suppress
+
 import numpy as np
+import psutil
 import pyarrow as pa
 
 
@@ -37,6 +40,34 @@ class ToyTask:
 
     def save(self, folder):
         folder.mkdir()
+
+
+class DyingTask(ToyTask):
+    """Once, during a reward or while scoring, it kills its own worker or the selector."""
+
+    def __init__(self, victim, folder):
+        self.victim, self.killed, self.rewards = victim, folder / "killed", folder / "rewards"
+
+    def reward(self, examples, chosen):
+        with self.rewards.open("a") as tally:
+            tally.write(".")
+        if self.victim != "scorer" and self.rewards.stat().st_size > 200:
+            self.strike()
+        return super().reward(examples, chosen)
+
+    def encode(self, examples):
+        if self.victim == "scorer" and len(examples) == 196:  # a shard's eligible examples
+            self.strike()
+        return super().encode(examples)
+
+    def strike(self):
+        with suppress(FileExistsError):
+            self.killed.touch(exist_ok=False)
+            victims = [psutil.Process()]
+            if self.victim == "selector":
+                siblings = victims[0].parent().children()
+                victims = [p for p in siblings if p.name().startswith("ray::Selector")]
+            victims[0].kill()
 
 
 DEV = examples(300, 1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from msgspec.structs import replace
 
+from cluster.places import Place
 from tst_train.corpora.dialogue import Dialogue, Link, in_groups
 from tst_train.model.device import find_device, prefetched
 from tst_train.model.store import Model
@@ -34,7 +35,7 @@ class Parser:
         self._network, self._windower = model.network.freeze(), model.windower
 
     @classmethod
-    def load(cls, folder: str | Path, device: str | None = None) -> "Parser":
+    def load(cls, folder: str | Path | Place, device: str | None = None) -> "Parser":
         """Load a run's `model/` folder, onto the GPU if there is one."""
         return cls(Model.load(folder, find_device(device)))
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from cluster.errors import UserError
+from cluster.places import Place
 from cluster.progress import bars
-from cluster.storage import replacing
 
 HOST = "https://raw.githubusercontent.com"
 _ORIGINS = {
@@ -31,16 +31,13 @@ def blob_id(content: bytes) -> str:
 
 
 def fetch_missing(
-    paths: Iterable[str], data: Path, host: str = HOST, blobs: Mapping[str, str] | None = None
+    paths: Iterable[str], data: Place, host: str = HOST, blobs: Mapping[str, str] | None = None
 ) -> None:
     """Download each published file that one of `paths` names, or holds, and that is missing."""
     blobs = blobs or published()
-    wanted = [path for path in map(Path, paths) if data in path.parents]
-    missing = [
-        name
-        for name in blobs
-        if any((data / name).is_relative_to(path) for path in wanted) and not (data / name).exists()
-    ]
+    wanted = tuple(f"{path}/" for path in paths if path.startswith(f"{data}/"))
+    named = [name for name in blobs if f"{data / name}/".startswith(wanted)]
+    missing = [name for name in named if not (data / name).exists()]
 
     def fetch(name: str) -> None:
         corpus, _, rest = name.partition("/")
@@ -56,8 +53,7 @@ def fetch_missing(
             ) from error
         if (found := blob_id(content)) != blobs[name]:
             raise UserError(f"{url} is not the pinned file: its id is {found}, not {blobs[name]}")
-        (data / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(data / name) as scratch:
+        with (data / name).writing() as scratch:
             scratch.write_bytes(content)
 
     with bars() as report, ThreadPoolExecutor(4) as pool:

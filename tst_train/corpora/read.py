@@ -1,8 +1,8 @@
 """Find corpus files, tell their format, and stream their dialogues."""
 
-import glob
 import gzip
 import io
+import os
 import re
 import zlib
 from collections import Counter
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from cluster.errors import UserError
+from cluster.places import Place, place
 from tst_train.corpora import chat_logs, json_formats
 from tst_train.corpora.chat_logs import ALL_CUTS, Cut
 from tst_train.corpora.dialogue import Dialogue, Summary
@@ -22,42 +23,42 @@ _OUCHI_NAME = re.compile(r".*\.cand-\d+(\.gz)?")
 _CHUNK = 1 << 16
 
 
-def find_files(patterns: Iterable[str | Path]) -> list[Path]:
+def find_files(patterns: Iterable[str | Path | Place]) -> list[Place]:
     """Expand files, folders and globs, in order, each file once."""
-    found: dict[Path, Path] = {}
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        if path.exists():
-            matches = [path]
+    found: dict[str, Place] = {}
+    for pattern in map(place, patterns):
+        if pattern.exists():
+            matches = [pattern]
         else:
-            globbed = map(Path, sorted(glob.glob(str(path), recursive=True)))
-            matches = [p for p in globbed if not p.name.endswith(".annotation.txt")]
+            matches = [p for p in pattern.matches() if not p.name.endswith(".annotation.txt")]
         if not matches:
             raise UserError(f"{pattern}: no such file or folder")
-        files = [f for match in matches for f in (_inside(match) if match.is_dir() else [match])]
+        files = [f for match in matches for f in (_inside(match) if match.is_folder() else [match])]
         if not files:
             raise UserError(
                 f"{pattern}: holds no .json, .jsonl, .raw.txt, .cand-2 or .parquet file"
             )
         for file in files:
-            found.setdefault(file.resolve(), file)
+            found.setdefault(os.path.realpath(file.uri), file)
     return list(found.values())
 
 
-def annotation_of(log: Path) -> Path | None:
+def annotation_of(log: Place) -> Place | None:
     """The reply-to links that lie beside an IRC log, if any."""
     stem, found, _ = log.name.rpartition(".raw.txt")
-    annotation = log.with_name(f"{stem}.annotation.txt")
+    annotation = log.beside(f"{stem}.annotation.txt")
     return annotation if found and annotation.exists() else None
 
 
 def read(
-    files: Iterable[Path], summary: Summary | None = None, cuts: Sequence[Cut] | None = ALL_CUTS
+    files: Iterable[Path | Place],
+    summary: Summary | None = None,
+    cuts: Sequence[Cut] | None = ALL_CUTS,
 ) -> Iterator[Dialogue]:
     """Stream the dialogues of `files`. With `cuts=None` an IRC log is one dialogue, as typed."""
     summary = summary or Summary()
-    for path in files:
-        if path.suffix == ".parquet":
+    for path in map(place, files):
+        if path.name.endswith(".parquet"):
             from tst_train.corpora.shards import read_shard  # Arrow is slow to import
 
             dialogues = read_shard(path)
@@ -70,14 +71,9 @@ def read(
             yield dialogue
 
 
-def _inside(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if _CORPUS_NAME.fullmatch(path.name)
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+def _inside(folder: Place) -> list[Place]:
+    files = (folder / name for name in folder.files() if "/." not in f"/{name}")
+    return [file for file in files if _CORPUS_NAME.fullmatch(file.name)]
 
 
 class _Text:
@@ -99,12 +95,12 @@ class _Text:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[_Text]:
+def _opened(path: Place) -> Iterator[_Text]:
     """Open `path`; whatever goes wrong while it is read is reported with its place."""
-    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="\n") as file:
-            text = _Text(file)
+        with path.open() as raw:
+            plain = gzip.open(raw) if path.name.endswith(".gz") else raw  # noqa: SIM115
+            text = _Text(io.TextIOWrapper(plain, "utf-8-sig", newline="\n"))
             try:
                 yield text
             except UnicodeDecodeError as error:
@@ -119,7 +115,7 @@ def _opened(path: Path) -> Iterator[_Text]:
 
 
 def _read_text(
-    path: Path, cuts: Sequence[Cut] | None, oddities: Counter[str]
+    path: Place, cuts: Sequence[Cut] | None, oddities: Counter[str]
 ) -> Iterator[Dialogue]:
     source = str(path)
     with _opened(path) as text:
@@ -130,7 +126,7 @@ def _read_text(
 
 
 def _by_format(
-    path: Path, text: _Text, cuts: Sequence[Cut] | None, oddities: Counter[str]
+    path: Place, text: _Text, cuts: Sequence[Cut] | None, oddities: Counter[str]
 ) -> Iterable[Dialogue]:
     if _OUCHI_NAME.fullmatch(path.name):
         return chat_logs.read_ouchi(text.lines(), oddities)

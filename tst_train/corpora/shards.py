@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cluster.errors import UserError
+from cluster.places import Place
 from tst_train.corpora.dialogue import Dialogue, in_groups
 
 FORMAT = b"rltst-dialogues/1"
@@ -49,10 +50,10 @@ def write_shards(dialogues: Iterable[Dialogue], folder: Path) -> None:
         pq.write_table(to_table(shard), path, write_statistics=False)
 
 
-def read_shard(path: Path) -> Iterator[Dialogue]:
+def read_shard(path: Place) -> Iterator[Dialogue]:
     """Stream the dialogues of one Parquet shard."""
     try:
-        with pq.ParquetFile(path) as file:
+        with path.open() as raw, pq.ParquetFile(raw) as file:
             found = (file.schema_arrow.metadata or {}).get(b"format", b"none")
             if found != FORMAT:
                 raise UserError(

@@ -4,6 +4,7 @@
 and without importing transformers. `StockEncoder` runs any other through transformers itself.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -166,8 +167,14 @@ class StockEncoder(nn.Module):
 
         super().__init__()
         self.pad_id = config.get("pad_token_id") or 0
+        # A stranger's config could name an attention kernel to fetch from the Hub and run.
+        inert = {
+            k: v
+            for k, v in config.items()
+            if not re.search("^_|implementation|kernel_conf|auto_map", k)
+        }
         self.stock = AutoModel.from_config(
-            AutoConfig.for_model(**config), dtype=torch.float32, trust_remote_code=False
+            AutoConfig.for_model(**inert), dtype=torch.float32, trust_remote_code=False
         )
 
     def forward(self, tokens: Tokens, dtype: torch.dtype) -> Tensor:

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 from cluster.errors import UserError
+from cluster.places import Place, place
 from tst_train.model.encoder import Config, PackedEncoder, first_position
 from tst_train.model.network import Network
 from tst_train.model.settings import ModelSettings
@@ -48,8 +49,13 @@ class Model:
         cls, encoder: str, settings: ModelSettings, labels: list[str], seed: int
     ) -> "Model":
         """A Hugging Face encoder, by name or folder, under a new head."""
-        from transformers import AutoModel, AutoTokenizer
+        from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
+        from transformers import AutoModel, AutoTokenizer, logging
 
+        show_downloads = not are_progress_bars_disabled()
+        logging.disable_progress_bar()  # for "Loading weights"; it turns off the Hub's too
+        if show_downloads:
+            enable_progress_bars()
         torch.manual_seed(seed)
         try:
             stock = AutoModel.from_pretrained(encoder, dtype=torch.float32, trust_remote_code=False)
@@ -70,17 +76,18 @@ class Model:
         return model
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "Model":
+    def load(cls, where: str | Path | Place, device: torch.device | str = "cpu") -> "Model":
         """Read what `save` wrote. No code in the folder is run."""
-        folder = Path(folder).expanduser()
+        folder = place(where)
         for name in (_DESCRIPTION, _TOKENIZER, _WEIGHTS):
-            if not (folder / name).is_file():
-                hint = f"; try {folder / 'model'}" if (folder / "model").is_dir() else ""
+            if not (folder / name).exists():
+                hint = f"; try {folder / 'model'}" if (folder / "model").is_folder() else ""
                 raise UserError(f"{folder} is not a saved model: it has no {name}{hint}")
         try:
             saved = json.loads((folder / _DESCRIPTION).read_bytes())
             tokenizer = Tokenizer.from_buffer((folder / _TOKENIZER).read_bytes())
-            weights = load_file(folder / _WEIGHTS)
+            with (folder / _WEIGHTS).reading() as path:
+                weights = load_file(path)
         except (ValueError, SafetensorError) as error:
             raise UserError(f"{folder} holds a damaged file: {error}") from error
         if saved.get("format") != FORMAT:

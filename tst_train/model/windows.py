@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
 
+from cluster.places import Place, place
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.labels import label_key
 from tst_train.metrics import labelled_pairs, unattached
@@ -47,7 +48,17 @@ def flat(windows: pa.Table, name: str) -> np.ndarray:
 
 def sizes(windows: pa.Table, name: str) -> np.ndarray:
     """The length of each list in a column."""
-    return np.diff(windows[name].combine_chunks().offsets.to_numpy()).astype(np.int64)
+    lengths = [np.diff(chunk.offsets.to_numpy()) for chunk in windows[name].chunks if len(chunk)]
+    return np.concatenate([np.empty(0, np.int64), *lengths])
+
+
+def take(windows: pa.Table, rows: np.ndarray) -> pa.Table:
+    """`windows.take(rows)`, which would first copy all the chunks of a mapped file into memory."""
+    chunks = windows.to_batches()
+    starts = np.cumsum([0, *map(len, chunks)])
+    places = zip(np.searchsorted(starts, rows, side="right") - 1, rows, strict=True)
+    taken = [chunks[n].slice(row - starts[n], 1) for n, row in places]
+    return pa.Table.from_batches(taken, SCHEMA).combine_chunks()
 
 
 def link_count(windows: pa.Table) -> int:
@@ -62,10 +73,10 @@ def save_windows(tables: Iterable[pa.Table], path: Path) -> None:
             file.write_table(table)
 
 
-def load_windows(path: Path) -> pa.Table:
-    """Read them back in one piece, from which rows are quick to take."""
-    with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all().combine_chunks()
+def load_windows(where: Path | Place) -> pa.Table:
+    """Map the file, so that rows are read from disk as they are taken."""
+    with place(where).reading() as path, pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
 
 
 @dataclass
@@ -92,8 +103,8 @@ class Windower:
         ids = {text: [self.sep_id, *e.ids] for text, e in zip(texts, encoded, strict=True)}
         numbers = {} if auxiliary else {label_key(name): n for n, name in enumerate(self.labels)}
         rows = [
-            (place, *row)
-            for place, d in enumerate(dialogues)
+            (number, *row)
+            for number, d in enumerate(dialogues)
             for row in self._cut(d, [ids[text] for text in d.texts], numbers, auxiliary)
         ]
         if not rows:

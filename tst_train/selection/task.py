@@ -3,7 +3,6 @@
 The encoder is frozen here, so a dialogue is encoded once and only the head runs again.
 """
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from cluster.places import Place
 from tst_train.corpora.shards import from_table
 from tst_train.metrics import Counts
 from tst_train.model.batch import Graph, Tokens, by_budget, sorted_batches
@@ -59,8 +59,8 @@ class Encoded(NamedTuple):
 class DiscourseTask:
     """An `rl_select.task.Task` whose examples are dialogues and whose reward is dev Link F1."""
 
-    model_folder: Path
-    dev_windows: Path
+    model_folder: Place
+    dev_windows: Place
     held_out: pa.Array
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
@@ -127,7 +127,7 @@ class DiscourseTask:
 
     def save(self, folder: Path) -> None:
         """Copy the parser, through which the policy sees."""
-        shutil.copytree(self.model_folder, folder)
+        self.model_folder.copy_to(folder)
 
     @cached_property
     def _model(self) -> Model:

@@ -1,30 +1,39 @@
 """The one training loop, for warm-up, multitask and TST. Plain torch, on one process or several."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor, distributed, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from cluster.errors import UserError
-from cluster.storage import replacing
 from tst_train.metrics import Scores, merit
 from tst_train.model.batch import Batch
 from tst_train.model.device import prefetched
 from tst_train.model.head import Task
 from tst_train.model.network import Network
-from tst_train.model.windows import link_count, sizes
+from tst_train.model.windows import link_count, sizes, take
 from tst_train.training.masks import updating_only
 from tst_train.training.schedule import Step, plan_steps, rate_share
 from tst_train.training.settings import LoopSettings
 
-CHECKPOINT_SECONDS = 120.0
 _AVERAGE_EVERY = 4
+
+
+class DivergedError(UserError):
+    """The weights are no longer numbers."""
+
+
+class _Work(NamedTuple):
+    """This worker's part of a step."""
+
+    task: Task
+    windows: pa.Table
+    batches: list[Batch]
+    weight: float  # makes the loss a mean over the links of all the workers
 
 
 class Trainer:
@@ -53,38 +62,68 @@ class Trainer:
             fused=True,
         )
         self.rank, self.workers = 0, 1
-        self.replica: nn.Module = network
         if distributed.is_initialized():
             self.rank, self.workers = distributed.get_rank(), distributed.get_world_size()
-            self.replica = DistributedDataParallel(network, find_unused_parameters=True)
+        self.pieces = 1
         self.done = 0
         self.history: list[Scores] = []
         self.best: dict[str, Tensor] = {}
 
     def steps(self) -> Iterator[Task]:
         """Take the plan's remaining steps, yielding each one's task once it is done."""
-        for task, batch, weight in prefetched(
-            map(self._collate, self.plan[self.done :]), self.network.device
-        ):
-            self._step(task, batch, weight)
-            yield task
+        for work in prefetched(map(self._collate, self.plan[self.done :]), self.network.device):
+            self._step(work)
+            yield work.task
 
-    def _collate(self, step: Step) -> tuple[Task, Batch, float]:
-        """This worker's part of a batch, and the weight that makes the loss a mean over links."""
-        windows = self.data[step.task].take(step.rows)
-        weight = self.workers / max(link_count(windows), 1)
-        mine = list(range(self.rank, len(windows), self.workers))
-        # A worker that is left with nothing must still join the others' all-reduce.
-        batch = Batch.of(windows.take(mine or [0]), self.network.device)
-        return step.task, batch, weight if mine else 0.0
+    def _collate(self, step: Step) -> _Work:
+        windows = take(self.data[step.task], step.rows)
+        weight = 1 / max(link_count(windows), 1)
+        if self.workers > 1:
+            # A worker that is left with nothing must still have gradients to add to the others'.
+            weight *= self.rank < len(windows)
+            windows = windows.take(
+                np.arange(len(windows))[self.rank :: self.workers].tolist() or [0]
+            )
+        return _Work(step.task, windows, self._in_pieces(windows), weight)
 
-    def _step(self, task: Task, batch: Batch, weight: float) -> None:
-        torch.manual_seed(hash((self.seed, self.done, self.rank)))  # so a resumed run repeats it
+    def _in_pieces(self, windows: pa.Table) -> list[Batch]:
+        size = -(-len(windows) // self.pieces)
+        starts = range(0, len(windows), size)
+        return [Batch.of(windows.slice(start, size), self.network.device) for start in starts]
+
+    def _backward(self, work: _Work) -> None:
+        """Leave the whole batch's gradient. Out of memory, go on in twice as many pieces."""
+        batches = work.batches
+        while True:
+            torch.manual_seed(hash((self.seed, self.done, self.rank)))  # a resumed run repeats it
+            try:
+                for batch in batches:
+                    (self.network(batch, work.task) * work.weight).backward()
+                break
+            except torch.OutOfMemoryError:
+                if len(batches) == len(work.windows):
+                    raise UserError(
+                        "one window does not fit in the GPU's memory; raise cluster.gpu_share, "
+                        "or lower model.window_tokens"
+                    ) from None
+            self.optimizer.zero_grad()
+            self.pieces = max(self.pieces, 2 * len(batches))
+            batches = self._in_pieces(work.windows)
+        if self.workers > 1:  # DistributedDataParallel could not recover from the error above
+            gradients = [w.grad for w in self.network.parameters() if w.grad is not None]
+            total = torch.cat([gradient.flatten() for gradient in gradients])
+            distributed.all_reduce(total)
+            for gradient, part in zip(
+                gradients, total.split([g.numel() for g in gradients]), strict=True
+            ):
+                gradient.copy_(part.view_as(gradient))
+
+    def _step(self, work: _Work) -> None:
         self.network.train()
-        (self.replica(batch, task) * weight).backward()
+        self._backward(work)
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_share(self.done, len(self.plan))
-        with updating_only(self.network.head.structure, self.masks.get(task)):
+        with updating_only(self.network.head.structure, self.masks.get(work.task)):
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
             self.optimizer.step()
         self.optimizer.zero_grad()
@@ -100,35 +139,23 @@ class Trainer:
             if weight.requires_grad:
                 mean.lerp_(weight, share)
 
-    def run(
-        self, dev: pa.Table, checkpoint: Path, after_step: Callable[[Scores | None], None]
-    ) -> Scores:
-        """Finish the plan, leave the averaged weights that were best on dev, and give their scores.
-
-        Starts from `checkpoint` if it exists. `after_step` gets any new dev scores.
-        """
-        if checkpoint.exists():
-            self.load_state_dict(torch.load(checkpoint, "cpu", weights_only=True))
-        saved = time.monotonic()
+    def run(self, dev: pa.Table, after_step: Callable[[], None]) -> Scores:
+        """Finish the plan, leave the averaged weights that were best on dev, give their scores."""
         for _ in self.steps():
-            scores = self._evaluate(dev) if self.done in self.evaluations else None
-            if self.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                with replacing(checkpoint) as scratch:
-                    torch.save(self.state_dict(), scratch)
-                saved = time.monotonic()
-            after_step(scores)
+            if self.done in self.evaluations:
+                self._evaluate(dev)
+            after_step()
         self.network.load_state_dict(self.best)
         return max(self.history, key=merit)
 
-    def _evaluate(self, dev: pa.Table) -> Scores:
+    def _evaluate(self, dev: pa.Table) -> None:
         if not self.network.head.project.weight.isfinite().all():
-            raise UserError("training diverged; lower train.encoder_rate and train.head_rate")
+            raise DivergedError("training diverged; lower train.encoder_rate and train.head_rate")
         scores = self.average.count(dev).scores()
         if all(merit(scores) > merit(earlier) for earlier in self.history):
             self.best.clear()
             self.best = {k: v.to("cpu", copy=True) for k, v in self.average.state_dict().items()}
         self.history.append(scores)
-        return scores
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on from here."""

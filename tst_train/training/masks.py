@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector
 from tst_train.model.batch import Batch, by_budget
 from tst_train.model.head import Task
 from tst_train.model.network import Network
-from tst_train.model.windows import sizes
+from tst_train.model.windows import sizes, take
 
 _MOST_BATCHES = 128
 
@@ -28,7 +28,7 @@ def importance(network: Network, windows: pa.Table, task: Task, budget: int, see
     batches = by_budget(sizes(windows, "tokens"), order, budget)[:_MOST_BATCHES]
     total = torch.zeros_like(parameters_to_vector(weights))
     for rows in batches:
-        tokens, graph = Batch.of(windows.take(rows), network.device)
+        tokens, graph = Batch.of(take(windows, rows), network.device)
         with torch.no_grad():
             vectors = network.encoder(tokens, network.dtype)
         loss = network.head.loss(network.head(vectors, graph), graph, task)

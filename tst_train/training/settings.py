@@ -1,10 +1,11 @@
-"""The `train.*` and `tune.*` keys."""
+"""The `train.*` keys."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from cluster.settings import ONE_OR_MANY, Settings
+from cluster.settings import Settings
 
 Stage = Literal["warm_up", "multitask", "tst"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -55,6 +56,17 @@ class TrainSettings(LoopSettings):
             )
         return self.model_copy(update=update)
 
+    def changed(self, values: Mapping[str, object]) -> "TrainSettings":
+        """With these dotted `train.*` keys set. `train.epochs` speaks for every stage."""
+        settings = self.model_dump()
+        if "train.epochs" in values:
+            for stage in STAGES:
+                settings[stage]["epochs"] = values["train.epochs"]
+        for key, value in values.items():
+            _, *stages, name = key.split(".")
+            (settings[stages[0]] if stages else settings)[name] = value
+        return TrainSettings(**settings)
+
     def of(self, stage: Stage) -> LoopSettings:
         """One stage's settings, once these are `resolved`."""
         own = getattr(self, stage)
@@ -64,9 +76,3 @@ class TrainSettings(LoopSettings):
         if stage == "warm_up":  # it has no mix, so changing the mix does not redo it
             del values["target_share"], values["target_finish"]
         return LoopSettings(**values)
-
-
-class TuneSettings(Settings):
-    """The values of α to try."""
-
-    alphas: Annotated[list[Share], ONE_OR_MANY, Field(min_length=1)] = [0.7, 0.3]

@@ -1,0 +1,91 @@
+"""The stages before any training: corpora as shards, the untrained model, tokenized windows."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+
+from cluster.artifacts import Store, digest, parquet_files
+from cluster.errors import UserError
+from cluster.places import Place, place
+from cluster.progress import say
+from cluster.session import Session
+from tst_train.corpora.dialogue import Dialogue, in_groups
+from tst_train.corpora.labels import inventory
+from tst_train.corpora.prepare import SUMMARY, prepare_into
+from tst_train.corpora.read import annotation_of, read
+from tst_train.corpora.shards import SHARD_ROWS
+from tst_train.model.store import Model
+from tst_train.model.windows import save_windows
+from tst_train.recipe import Recipe
+
+
+def dialogues_in(folder: Place) -> Iterator[Dialogue]:
+    """Stream a folder of shards."""
+    return read(parquet_files(folder))
+
+
+class Inputs:
+    """Each is an artifact. `corpora` has train and dev, and may have test and auxiliary."""
+
+    def __init__(
+        self, recipe: Recipe, files: dict[str, list[Place]], store: Store, session: Session
+    ) -> None:
+        self.recipe, self.store, self.session = recipe, store, session
+        self.corpora = {name: self._prepare(name, paths) for name, paths in files.items()}
+
+    def _prepare(self, name: str, files: list[Place]) -> Place:
+        cuts = self.recipe.irc_cuts if name == "auxiliary" else None
+        content = digest([*files, *filter(None, map(annotation_of, files))])
+        # Scores name each auxiliary example's file, so there the paths are an input too.
+        names = list(map(str, files)) if name == "auxiliary" else None
+
+        def build(folder: Path) -> None:
+            prepare_into(files, folder, cuts)
+            if name != "auxiliary" and not inventory(dialogues_in(place(folder))):
+                raise UserError(f"target.{name} has no relation labels: {files[0]}")
+
+        where = partial(self.session.offload, reads=files) if name == "auxiliary" else None
+        folder = self.store.make("corpus", content, cuts, names, build=build, where=where)
+        say(f"{name:<12}{(folder / SUMMARY).read_json()['summary']}")
+        return folder
+
+    @cached_property
+    def start(self) -> Place:
+        """The pretrained encoder under a new head. Only the driver needs to reach the Hub."""
+        recipe, train = self.recipe, self.corpora["train"]
+        encoder = place(recipe.encoder)
+        files = [encoder / name for name in encoder.files() if "/" not in name]
+
+        def build(folder: Path) -> None:
+            labels = inventory(dialogues_in(train))
+            with encoder.reading() as path:
+                model = Model.from_encoder(str(path), recipe.model, labels, recipe.seed)
+            model.save(folder / "model")
+
+        inputs = digest(files) if files else recipe.encoder, recipe.model, train, recipe.seed
+        return self.store.make("start", *inputs, build=build)
+
+    @cached_property
+    def target(self) -> Place:
+        """The target's train and dev splits, tokenized."""
+        return self._windows(auxiliary=False, train=self.corpora["train"], dev=self.corpora["dev"])
+
+    def subset(self, chosen: Place) -> Place:
+        """A selection's examples, tokenized."""
+        return self._windows(auxiliary=True, train=chosen)
+
+    def _windows(self, *, auxiliary: bool, **corpora: Place) -> Place:
+        start = self.start
+
+        def build(folder: Path) -> None:
+            cut = Model.load(start / "model").windower
+            for name, corpus in corpora.items():
+                groups = in_groups(
+                    dialogues_in(corpus / "subset" if auxiliary else corpus), SHARD_ROWS
+                )
+                save_windows(
+                    (cut(g, auxiliary=auxiliary) for g in groups), folder / f"{name}.arrow"
+                )
+
+        where = self.session.offload if auxiliary else None
+        return self.store.make("windows", start, corpora, build=build, where=where)
