@@ -36,7 +36,8 @@ def _discourse_file(path: Path, dialogues: list[Dialogue]) -> Path:
     return path
 
 
-def _addressee_line(dialogue: Dialogue) -> str:
+def addressee_line(dialogue: Dialogue) -> str:
+    """The dialogue as a line of addressee JSON."""
     speakers = [dialogue.speakers.index(name) + 1 for name in dialogue.speakers]
     parents = {child: parent for parent, child, _ in dialogue.links}
     addressees = [speakers[parents[n]] if n in parents else -1 for n in range(len(speakers))]
@@ -63,7 +64,7 @@ def commands(work: Workload) -> None:
             f"{_seconds('evaluate', gold, gold, times=3):.2f} s",
         )
     for count in (500, 200_000):
-        (pool := folder / "pool.jsonl").write_text("".join(map(_addressee_line, work.take(count))))
+        (pool := folder / "pool.jsonl").write_text("".join(map(addressee_line, work.take(count))))
         seconds = _seconds("prepare", pool, "--out", folder / "shards", times=3)
         row(
             f"rltst prepare, {count:,} dialogues",

@@ -25,7 +25,7 @@ def digest(files: Iterable[Place]) -> str:
     total = hashlib.sha256()
     for place in files:
         with place.open() as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
+            total.update(hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()
 
 

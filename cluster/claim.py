@@ -14,7 +14,7 @@ from cluster.artifacts import FORMAT, Store
 from cluster.errors import UserError
 from cluster.places import Place, Remote
 
-_PUBLISHED = ("config.yaml", "metrics.json", "report.html", "model", "selection")
+_PUBLISHED = ("config.yaml", "metrics.json", "report.html", "report.json", "model", "selection")
 BEAT_SECONDS = 2.0
 _MISSED_BEATS = 6
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -109,7 +109,7 @@ class Place:
         """The places that this names as a glob."""
         return [Place(path) for path in sorted(glob.glob(self.uri, recursive=True))]
 
-    def open(self) -> BinaryIO:
+    def open(self) -> io.BufferedReader:
         """Open a file to read."""
         return open(self.uri, "rb")
 
@@ -216,7 +216,7 @@ class Remote(Place):
         pattern = re.compile(glob_translate(self.uri))
         return [root / name for name in root.files() if pattern.match((root / name).uri)]
 
-    def open(self) -> BinaryIO:
+    def open(self) -> io.BufferedReader:
         """Open a file to read."""
         filesystem, path = self.filesystem()
         return io.BufferedReader(filesystem.open_input_file(path), _BLOCK)

@@ -6,14 +6,16 @@ Ray reads some of these settings as it is imported, so it must be imported after
 import os
 import secrets
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
+from cluster import watchdog
 from cluster.errors import UserError
 
 _INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -46,11 +48,8 @@ def confined() -> Iterator[dict[str, str]]:
             )
         # The head asks cloud metadata addresses who it is, unless its HOME holds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        others = set(psutil.Process().children())
-        try:
+        with _leaving_nothing():
             yield {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
-        finally:
-            _stop(set(psutil.Process().children()) - others)
 
 
 @contextmanager
@@ -68,17 +67,19 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _stop(children: set[psutil.Process]) -> None:
+@contextmanager
+def _leaving_nothing() -> Iterator[None]:
     """Stop Ray and every process that it started; `ray.shutdown` leaves busy workers lingering."""
     import ray
 
-    ours = set(children)
-    for child in children:
-        with suppress(psutil.Error):
-            ours.update(child.children(recursive=True))
-    try:
-        ray.shutdown()
-    finally:
-        for process in ours:
-            with suppress(psutil.Error):
-                process.kill()
+    others = [child.pid for child in psutil.Process().children()]
+    command = [sys.executable, "-P", watchdog.__file__, *map(str, others)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        try:
+            yield
+        finally:
+            ours = watchdog.descendants(psutil.Process(), others)
+            try:
+                ray.shutdown()
+            finally:
+                watchdog.kill(ours)

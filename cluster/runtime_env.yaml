@@ -4,6 +4,7 @@ pip:
   packages:
     - filelock>=3.15
     - fsspec>=2024.2
+    - huggingface-hub>=1
     - ijson>=3.5,<4
     - jinja2>=3.1,<4
     - msgspec>=0.19,<1

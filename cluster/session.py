@@ -2,11 +2,13 @@
 
 import logging
 import os
+import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 from cluster.errors import UserError
 from cluster.places import Place
@@ -21,7 +23,6 @@ _EVERYWHERE = {
     # Training runs in a thread, and glibc gives a thread's arena back to the system each step.
     "MALLOC_ARENA_MAX": "1",
 }
-_JOIN = {"RAY_NUM_REDIS_GET_RETRIES": "2"}  # by default, a wrong address is tried for many minutes
 
 
 class Session:
@@ -102,13 +103,17 @@ class Session:
             self._stack.enter_context(redirect_stdout(nowhere))
 
     def _join(self) -> None:
-        with environment(_JOIN):
-            import ray
+        import ray
 
+        if "://" in self.address:
+            raise UserError(f"{self.address} is for `rltst submit`; other commands need HOST:PORT")
         self._stack.callback(ray.shutdown)
         try:
+            if self.address != "auto":  # Ray would go on trying a wrong address for minutes
+                head = urlsplit(f"//{self.address}")
+                socket.create_connection((head.hostname, head.port or 6379), 10).close()
             self._init({})
-        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(f"cannot join the Ray cluster at {self.address}: {error}") from error
 
     def _init(self, variables: dict[str, str], **options: object) -> None:

@@ -1,8 +1,6 @@
 """Run a function as a Ray Train run."""
 
-import signal
 import tempfile
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +42,15 @@ class _OneMachineConfig(TorchConfig):
         return _OneMachineBackend
 
 
+class _Trainer(TorchTrainer):
+    """Train would take over Ctrl-C for good, and end the process without any of our clean-up."""
+
+    controller: Any = None
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        self.controller = controller
+
+
 def fit(
     work: Callable[[], None], workers: Workers, folder: Place, *, in_trial: bool = False
 ) -> None:
@@ -69,7 +76,7 @@ def fit(
         backend = TorchConfig("nccl" if workers.gpus else "gloo")
         if workers.count == 1 or len(live_nodes()) == 1:
             backend = _OneMachineConfig(backend.backend, meeting)
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             on_worker,
             torch_config=backend,
             scaling_config=train.ScalingConfig(
@@ -88,20 +95,19 @@ def fit(
                 callbacks=[TuneReportCallback()] if in_trial else [],
             ),
         )
-        if error := _fit_interruptibly(trainer).return_value:
+        if error := _fit_plainly(trainer).return_value:
             raise error
     records.remove()
 
 
-def _fit_interruptibly(trainer: TorchTrainer) -> Any:
-    """Train takes over Ctrl-C for good, and answers it with exit status 0. Undo both."""
-    handler = signal.getsignal(signal.SIGINT)
+def _fit_plainly(trainer: _Trainer) -> Any:
+    """Raise what the user can put right as a `UserError`."""
     try:
         return trainer.fit()
-    except SystemExit as stop:
-        if stop.code:
-            raise
-        raise KeyboardInterrupt from None
+    except KeyboardInterrupt:
+        if trainer.controller:
+            trainer.controller.abort.remote()
+        raise
     except train.WorkerGroupError as error:
         for failure in error.worker_failures.values():
             if isinstance(failure, UserError):
@@ -112,6 +118,3 @@ def _fit_interruptibly(trainer: TorchTrainer) -> Any:
             f"Ray Train could not start its workers ({error.controller_failure}); "
             "free some resources, or raise cluster.patience_seconds"
         ) from error
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handler)

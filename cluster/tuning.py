@@ -70,7 +70,9 @@ def sweep(
         tune_config=tune.TuneConfig(
             metric=METRIC,
             mode="max",
-            search_alg=_searcher(settings, seed, [entry["config"] for entry in log.trials]),
+            search_alg=_searcher(
+                settings, seed, at_once, [entry["config"] for entry in log.trials]
+            ),
             scheduler=scheduler,
             num_samples=settings.rounds(space),
             max_concurrent_trials=at_once,
@@ -96,9 +98,9 @@ def _domain(values: Any, settings: SearchSettings) -> Any:
     return getattr(tune, kind)(*map(int if kind == "randint" else float, bounds))
 
 
-def _searcher(settings: SearchSettings, seed: int, begun: list[Config]) -> Any:
+def _searcher(settings: SearchSettings, seed: int, at_once: int, begun: list[Config]) -> Any:
     if settings.search != "optuna":
-        return BasicVariantGenerator(random_state=seed)
+        return BasicVariantGenerator(max_concurrent=at_once, random_state=seed)  # it ignores Tune's
     if not find_spec("optuna"):
         raise UserError("tune.search=optuna needs the package: pip install optuna")
     from ray.tune.search.optuna import OptunaSearch

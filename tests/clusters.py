@@ -2,12 +2,10 @@
 
 import json
 import os
-import site
 import socket
 import subprocess
 import sys
 import tempfile
-import venv
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import psutil
 import pytest
 
 from cluster.private import confined, environment
-from tests.helpers import ROOT
+from tests.helpers import ROOT, bare_python
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -60,14 +58,8 @@ class Cluster:
     """Its nodes have rltst's dependencies; with `bare`, they lack rltst itself."""
 
     def __init__(self, folder, home, bare):
-        self.folder, self.home, self.python, self.nodes = folder, home, sys.executable, []
-        if bare:
-            venv.create(folder / "venv", symlinks=True)
-            (packages,) = (folder / "venv").glob("lib/*/site-packages")
-            (packages / "others.pth").write_text(site.getsitepackages()[0])
-            self.python = folder / "venv" / "bin" / "python"
-            found = subprocess.run([self.python, "-c", "import tst_train"], cwd=folder)
-            assert found.returncode
+        self.folder, self.home, self.nodes = folder, home, []
+        self.python = bare_python(folder / "venv") if bare else sys.executable
 
     def add(self, hidden=None, **options):
         """The first node is the head. This one cannot see what others put in `hidden`."""
@@ -76,7 +68,10 @@ class Cluster:
         else:
             options |= {"dashboard_port": free_port(), "include_dashboard": True}
         command = [self.python, ROOT / "tests/node.py", json.dumps(options | {"home": self.home})]
-        self.nodes.append(Node(with_own(hidden, command) if hidden else command, self.folder))
+        if hidden:  # nor the head's copy of a job's code and packages
+            uploads = self.folder / "ray/session_latest/runtime_resources"
+            command = with_own(hidden, with_own(uploads, command))
+        self.nodes.append(Node(command, self.folder))
         return self.nodes[-1]
 
     def actors(self):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from hypothesis import settings
@@ -116,3 +118,29 @@ def s3():
         client.create_dir("my-bucket")
         yield "s3://my-bucket"
     server.stop()
+
+
+@pytest.fixture
+def browse():
+    """Opens a file in headless Chromium, wide and then narrow. It must fit, and be inert."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("no Chromium")
+    from playwright.sync_api import sync_playwright
+
+    def pages(path):
+        for width in (1200, 360):
+            page, asked = (
+                browser.new_page(viewport={"width": width, "height": 800}, offline=True),
+                [],
+            )
+            page.on("request", lambda request, asked=asked: asked.append(request.url))
+            page.goto(path.as_uri())
+            assert asked == [path.as_uri()]
+            assert page.locator("script, img").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            yield page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield pages
+        browser.close()

@@ -2,8 +2,10 @@
 
 import json
 import re
+import site
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,10 @@ ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "tst_train" / "sample"
 DATA = ROOT.parent / "shared" / "data"
 RLTST = [sys.executable, "-m", "tst_train"]
+
+HOSTILE = (
+    """</td></pre><script>document.title="run"</script><img src=x onerror=alert(1)> {{ 7*7 }}"""
+)
 
 needs_corpora = pytest.mark.skipif(not DATA.is_dir(), reason=f"no corpora in {DATA}")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -40,6 +46,18 @@ def rltst(*arguments, check=True, **options):
 def examples(page, language):
     """The code blocks of a page of the docs."""
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def bare_python(folder):
+    """A Python that has rltst's dependencies, but not rltst."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    (packages / "others.pth").write_text(site.getsitepackages()[0])
+    python = folder / "bin" / "python"
+    assert subprocess.run(
+        [python, "-c", "import tst_train"], cwd=folder, capture_output=True
+    ).returncode
+    return python
 
 
 def silent(*_):

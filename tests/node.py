@@ -8,6 +8,7 @@ import time
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._private.services import wait_for_node
+from ray._private.utils import write_ray_address
 
 options = json.loads(sys.argv[1])
 home = options.pop("home")
@@ -18,5 +19,7 @@ if head:
     os.environ["HOME"] = home
 node = Node(RayParams(**defaults, **ports, **options), head=head)
 wait_for_node(node.gcs_address, node.plasma_store_socket_name)
+if head:  # as `ray start` does; without it, a job looks for any Ray on the machine
+    write_ray_address(node.gcs_address)
 print(json.dumps({"gcs": node.gcs_address, "web": node.webui_url, "id": node.node_id}), flush=True)
 time.sleep(3600)

@@ -50,3 +50,27 @@ def test_a_bad_record_is_one_line_and_spares_the_earlier_output(trained, tmp_pat
 def test_prepare_prints_one_summary_line(tmp_path):
     done = rltst("prepare", DEV, SAMPLE / "test.jsonl", "--out", tmp_path / "a" / "b")
     assert done.stdout == "70 dialogues, 406 units, 336 links\n"
+
+
+def test_stats(tmp_path):
+    (table := tmp_path / "a.csv").write_text(
+        "id,who,text,parent,label\n1,a,Hi you,,\n2,b,hi,1,QAP\n"
+    )
+    assert rltst(
+        "stats", table, "-", "--column", "speaker=who", input="a: you too"
+    ).stdout.splitlines()[1:7] == [
+        "  1 dialogues, 2 units, 1 links",
+        "  a dialogue has 2.0 units (at most 2) and 2.0 speakers; a unit has 1.5 words",
+        "  2 distinct words",
+        "     50.0%  of them are in -",
+        "  1 relations",
+        "    100.0%  QAP",
+    ]
+
+
+def test_the_input_is_never_the_output(trained, tmp_path):
+    (chat := tmp_path / "chat.csv").write_text("speaker,text\na,hi\n")
+    assert (
+        "is also an input" in rltst("parse", trained, tmp_path, "--out", chat, check=False).stderr
+    )
+    assert chat.read_text() == "speaker,text\na,hi\n"

@@ -159,7 +159,6 @@ BAD_LINK = json.dumps(RECORD | {"relations": [{"x": -1, "y": 1}]})
         ("a.json", " \n", "empty"),
         ("a.json", GOOD.encode("utf-16"), "not UTF-8"),
         ("a.json.gz", gzip.compress(GOOD.encode())[:-12], "ended before"),
-        ("a.csv", "speaker,text", "not a known format"),
         ("a.raw.txt", "[10:00] <a> hi\nwhat", "line 2: expected `\\[HH:MM\\]"),
         ("a.cand-2", "1\ta\t-\tx\ty\t2", "line 1: the last field is '2'"),
         ("a.parquet", "PAR1", "damaged Parquet"),
@@ -217,16 +216,20 @@ def test_prepare_shards_and_replaces_only_its_own_output(tmp_path):
         prepare([tmp_path / "c.json"], place(out))
 
 
-def test_foreign_parquet_is_refused(tmp_path):
-    pq.write_table(pa.table({"text": ["a"]}), tmp_path / "a.parquet")
-    with pytest.raises(UserError, match="not a shard"):
+def test_a_later_format_is_refused(tmp_path):
+    table = pa.table({"text": ["a"]}, metadata={"format": "rltst-dialogues/9"})
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pytest.raises(UserError, match="its format is rltst-dialogues/9"):
         content(tmp_path / "a.parquet")
 
 
 def test_folders_and_globs(tmp_path):
-    for name in ("b.jsonl", "a.raw.txt", "a.annotation.txt", "LICENSE", "._b.jsonl"):
+    for name in ("b.jsonl", "a.raw.txt", "a.annotation.txt", "LICENSE", "README.txt", "._b.jsonl"):
         (tmp_path / name).touch()
-    assert [p.name for p in find_files([tmp_path, f"{tmp_path}/*.txt"])] == ["a.raw.txt", "b.jsonl"]
+    assert [p.name for p in find_files([tmp_path, f"{tmp_path}/a*.txt"])] == [
+        "a.raw.txt",
+        "b.jsonl",
+    ]
     with pytest.raises(UserError, match="no such file"):
         find_files([tmp_path / "absent"])
 

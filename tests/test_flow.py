@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import SAMPLE, rltst
+from tests.helpers import HOSTILE, SAMPLE, rltst
 from tests.watching import Watched
 from tst_train import Parser
 from tst_train.corpora.read import read
@@ -54,10 +55,34 @@ def test_the_run_folder(finished, tmp_path):
     assert f"{metrics['test']['link_f1']:.1f}" in (run / "report.html").read_text()
 
 
+def test_the_samples_model_says_that_it_is_a_toy(finished):
+    assert "rltst run stac" in rltst("parse", finished[0] / "model", "-", input="a: hi").stderr
+    assert "is a toy" in (finished[0] / "model" / "README.md").read_text()
+
+
+def test_the_report_in_a_browser(finished, browse, tmp_path):
+    """It is made again from the run's own files, with markup in place of each text and name."""
+    run = shutil.copytree(finished[0], tmp_path / "<b>run", ignore=shutil.ignore_patterns("stages"))
+    facts = (run / "report.json").read_text()
+    names = r'("(?:name|id)": |"(?:texts|speakers)": \[\s*)"(?:[^"\\]|\\.)*"'
+    (run / "report.json").write_text(re.sub(names, lambda m: m[1] + json.dumps(HOSTILE), facts))
+    (run / "config.yaml").write_text(HOSTILE)
+    rltst("report", run)
+    for page in browse(run / "report.html"):
+        assert page.locator("h1").text_content() == "<b>run"
+        assert (
+            page.locator("pre").text_content()
+            == page.locator(".said").first.text_content()
+            == HOSTILE
+        )
+        counts = [page.locator(part).count() for part in ("svg", ".bars", ".rltst")]
+        assert counts == [4, 3, 12]
+
+
 def test_it_is_quiet_stays_on_loopback_and_leaves_no_process(finished):
     _, command = finished
     out, err = (log.read_text() for log in command.logs)
-    assert [line.split()[0] for line in out.splitlines()] == ["dev", "test", "model"]
+    assert [line.split()[0] for line in out.splitlines()] == ["dev", "test", "model", "report"]
     assert not any(word in err for word in ("ray", "Ray", "INFO", "WARN", "pid=", "it/s"))
     assert command.outside() == []
     assert command.survivors() == []
@@ -131,6 +156,6 @@ def test_an_interruption_leaves_no_process(finished, settings, tmp_path, stage, 
         assert command.ends(130).survivors() == []
     else:
         command.process.kill()
-        assert command.ends(-number).survivors(seconds=20) == []
+        assert command.ends(-number).survivors(seconds=8) == []
     assert "Traceback" not in command.stderr
     assert (run / "config.yaml").read_text() == (finished[0] / "config.yaml").read_text()

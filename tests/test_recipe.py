@@ -96,3 +96,8 @@ def test_the_docs_list_every_key():
     assert {re.sub(r"warm_up|multitask|tst", "STAGE", k) for k in keys()} <= set(
         re.findall(r"`([\w.]+)`", page)
     )
+
+
+def test_own_training_data_is_not_mixed_with_the_sample():
+    recipe = load_recipe(["target.train=a.csv", "target.dev=b.csv"])
+    assert recipe.target.test == recipe.auxiliary == []

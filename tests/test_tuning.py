@@ -35,7 +35,7 @@ def test_asha_stops_a_poor_trial_and_a_diverged_one_ends_nothing(settings, tmp_p
     space = ["tune.space.train.head_rate=[0.003,1.0e-9,1.0e+30]", "tune.asha=true"]
     one_at_a_time = [
         "auxiliary=[]",
-        "train.epochs=60",
+        "train.epochs=30",
         "train.encoder_rate=0",
         "cluster.train_workers=2",
     ]
@@ -54,7 +54,7 @@ def test_an_interrupted_sweep_resumes(settings, tmp_path, search):
     command = Watched(arguments, tmp_path)
     first = command.until(lambda: list(run.glob("stages/tst-*/_manifest.json")))[0]
     command.process.kill()
-    assert command.survivors(seconds=20) == []
+    assert command.survivors(seconds=8) == []
     written, begun = first.stat().st_mtime_ns, len(list(run.glob("stages/tst-*")))
     rltst(*arguments)
     assert len({trial["config"]["alpha"] for trial in metrics(run)["trials"] if trial["dev"]}) == 3

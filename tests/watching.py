@@ -69,7 +69,7 @@ class Watched:
 
     def ends(self, status=0):
         self.until(lambda: self.process.poll() is not None)
-        assert self.process.returncode == status, self.stderr
+        assert self.process.returncode == status, f"{self.process.returncode}: {self.stderr}"
         return self
 
     def outside(self):

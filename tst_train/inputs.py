@@ -14,9 +14,10 @@ from tst_train.corpora.labels import inventory
 from tst_train.corpora.prepare import SUMMARY, prepare_into
 from tst_train.corpora.read import annotation_of, read
 from tst_train.corpora.shards import SHARD_ROWS
-from tst_train.model.store import Model
+from tst_train.model.settings import ModelSettings
+from tst_train.model.store import Model, locate
 from tst_train.model.windows import save_windows
-from tst_train.recipe import Recipe
+from tst_train.recipe import SAMPLE, Recipe
 
 
 def dialogues_in(folder: Place) -> Iterator[Dialogue]:
@@ -35,34 +36,43 @@ class Inputs:
 
     def _prepare(self, name: str, files: list[Place]) -> Place:
         cuts = self.recipe.irc_cuts if name == "auxiliary" else None
+        columns = self.recipe.columns.model_dump(exclude_none=True)
         content = digest([*files, *filter(None, map(annotation_of, files))])
         # Scores name each auxiliary example's file, so there the paths are an input too.
         names = list(map(str, files)) if name == "auxiliary" else None
 
         def build(folder: Path) -> None:
-            prepare_into(files, folder, cuts)
+            prepare_into(files, folder, cuts, columns)
             if name != "auxiliary" and not inventory(dialogues_in(place(folder))):
                 raise UserError(f"target.{name} has no relation labels: {files[0]}")
 
         where = partial(self.session.offload, reads=files) if name == "auxiliary" else None
-        folder = self.store.make("corpus", content, cuts, names, build=build, where=where)
+        folder = self.store.make("corpus", content, cuts, columns, names, build=build, where=where)
         say(f"{name:<12}{(folder / SUMMARY).read_json()['summary']}")
         return folder
 
     @cached_property
     def start(self) -> Place:
-        """The pretrained encoder under a new head. Only the driver needs to reach the Hub."""
+        """The model to train: `init`, or the encoder under a new head. The driver fetches it."""
         recipe, train = self.recipe, self.corpora["train"]
-        encoder = place(recipe.encoder)
-        files = [encoder / name for name in encoder.files() if "/" not in name]
+        toy = all(Path(path).is_relative_to(SAMPLE) for path in recipe.target.train)
+        origin = locate(recipe.init) if recipe.init else place(recipe.encoder)
+        files = [origin / name for name in origin.files() if "/" not in name]
 
         def build(folder: Path) -> None:
             labels = inventory(dialogues_in(train))
-            with encoder.reading() as path:
-                model = Model.from_encoder(str(path), recipe.model, labels, recipe.seed)
+            if recipe.init:
+                model = Model.load(origin)
+                model.add_labels(labels, recipe.seed)
+                if recipe.model not in (ModelSettings(), model.settings):
+                    raise UserError("`init` fixes the model's shape; leave out the model.* keys")
+            else:
+                with origin.reading() as path:
+                    model = Model.from_encoder(str(path), recipe.model, labels, recipe.seed)
+            model.toy = toy
             model.save(folder / "model")
 
-        inputs = digest(files) if files else recipe.encoder, recipe.model, train, recipe.seed
+        inputs = digest(files) if files else str(origin), recipe.model, train, recipe.seed
         return self.store.make("start", *inputs, build=build)
 
     @cached_property
@@ -86,6 +96,8 @@ class Inputs:
                 save_windows(
                     (cut(g, auxiliary=auxiliary) for g in groups), folder / f"{name}.arrow"
                 )
+            if cut.shortened:
+                say(f"{'tokenize':<12}long units read only in part: {cut.shortened:,}")
 
         where = self.session.offload if auxiliary else None
         return self.store.make("windows", start, corpora, build=build, where=where)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from msgspec.structs import replace
 
 from cluster.places import Place
-from tst_train.corpora.dialogue import Dialogue, Link, in_groups
+from cluster.progress import say
+from tst_train.corpora.dialogue import Dialogue, in_groups
+from tst_train.model.card import TOY_NOTICE
 from tst_train.model.device import find_device, prefetched
-from tst_train.model.store import Model
+from tst_train.model.store import Model, locate
+from tst_train.views.formats import tree
 
 Chat = Iterable[Sequence[str]]
 """(speaker, text) for each unit, in order."""
@@ -22,54 +25,82 @@ class Relation(NamedTuple):
     parent: int
     child: int
     label: str
+    probability: float  # that this is the child's parent
+
+
+class Parse(list[Relation]):
+    """A dialogue's links, by child. It prints as a tree, and draws itself in a notebook."""
+
+    def __init__(self, dialogue: Dialogue) -> None:
+        links = dialogue.scored_links()
+        super().__init__(
+            Relation(p, c, label or "", chance or 0.0) for p, c, label, chance in links
+        )
+        self.dialogue = dialogue
+
+    def __str__(self) -> str:
+        return tree(self.dialogue).removesuffix("\n")
+
+    def _repr_html_(self) -> str:
+        from tst_train.views.pages import template
+
+        macros: Any = template("views/chat.html.jinja").module
+        return str(macros.style() + macros.chat(self.dialogue))
 
 
 class Parser:
     """A trained discourse parser.
 
     >>> Parser.load("runs/stac/model").parse([("ann", "anyone got wheat?"), ("bo", "no, sorry")])
-    [Relation(parent=0, child=1, label='Question_answer_pair')]
+    [Relation(parent=0, child=1, label='Question_answer_pair', probability=0.999)]
     """
 
     def __init__(self, model: Model) -> None:
         self._network, self._windower = model.network.freeze(), model.windower
 
     @classmethod
-    def load(cls, folder: str | Path | Place, device: str | None = None) -> "Parser":
-        """Load a run's `model/` folder, onto the GPU if there is one."""
-        return cls(Model.load(folder, find_device(device)))
+    def load(cls, name: str | Path | Place, device: str | None = None) -> "Parser":
+        """Load a run's `model/` folder, or a Hub repository of one, onto any GPU."""
+        model = Model.load(locate(name), find_device(device))
+        if model.toy:
+            say(TOY_NOTICE)
+        return cls(model)
 
     @property
     def labels(self) -> list[str]:
         """The relations that it can predict."""
         return list(self._windower.labels)
 
-    def parse(self, chat: Chat) -> list[Relation]:
-        """The links of one dialogue, by child. A unit that starts afresh has none."""
+    @property
+    def shortened(self) -> int:
+        """How many units so far were too long to read whole. The output has all of their text."""
+        return self._windower.shortened
+
+    def parse(self, chat: Chat) -> Parse:
+        """The links of one dialogue. A unit that starts afresh has none."""
         return next(self.parse_many([chat]))
 
-    def parse_many(self, chats: Iterable[Chat]) -> Iterator[list[Relation]]:
+    def parse_many(self, chats: Iterable[Chat]) -> Iterator[Parse]:
         """`parse` for each dialogue, in order, and faster, because they are batched."""
-        for parsed in self.annotate(map(_dialogue, chats)):
-            yield [Relation(parent, child, str(label)) for parent, child, label in parsed.links]
+        return map(Parse, self.annotate(map(_dialogue, chats)))
 
     def annotate(self, dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
         """Each dialogue, in order, with predicted links in place of any that it had."""
         labels = self._windower.labels
-        groups = in_groups(
-            (replace(d, links=[]) for d in dialogues), self._network.pass_tokens // 8
-        )
+        bare = (replace(d, links=[]) for d in dialogues)
+        groups = in_groups(bare, self._network.pass_tokens // 8)
         cut = ((group, self._windower(group, auxiliary=True)) for group in groups)
         for group, windows in prefetched(cut, self._network.device):
-            links: list[list[Link]] = [[] for _ in group]
-            for graph, parents, numbers in self._network.decode(windows):
-                found = torch.stack([parents, graph.slot - parents, numbers], dim=1).tolist()
-                places = zip(graph.dialogue.tolist(), graph.unit.tolist(), found, strict=True)
-                for dialogue, unit, (slot, distance, number) in places:
+            found: list[list[tuple[int, int, int, float]]] = [[] for _ in group]
+            for graph, parents, numbers, chances in self._network.decode(windows):
+                picks = torch.stack([parents, graph.slot - parents, numbers], dim=1).tolist()
+                columns = graph.dialogue.tolist(), graph.unit.tolist(), picks, chances.tolist()
+                for dialogue, unit, (slot, distance, number), chance in zip(*columns, strict=True):
                     if slot:
-                        links[dialogue].append((unit - distance, unit, labels[number]))
-            for dialogue, own in zip(group, links, strict=True):
-                yield replace(dialogue, links=sorted(own, key=lambda link: link[1]))
+                        found[dialogue].append((unit, unit - distance, number, round(chance, 3)))
+            for dialogue, own in zip(group, map(sorted, found), strict=True):
+                links = [(parent, child, labels[number]) for child, parent, number, _ in own]
+                yield replace(dialogue, links=links, probabilities=[link[3] for link in own])
 
 
 def _dialogue(chat: Chat) -> Dialogue:

@@ -12,7 +12,7 @@ Cut = str | int
 """`threads`, `replies`, or the number of messages in a window."""
 
 ALL_CUTS: tuple[Cut, ...] = ("threads", 5, 10, 15, "replies")
-IRC_LINE = re.compile(r"===|\[\d\d?:\d\d(?::\d\d)?\]")
+_IRC_LINE = re.compile(r"===|\[\d\d?:\d\d(?::\d\d)?\]")
 
 _MESSAGE = re.compile(r"\[[\d:]+\] +<([^>]+)> ?(.*)", re.DOTALL)
 _ADDRESS = re.compile(r"\s*([^\s:,]+) ?[:,](?!//)\s*")
@@ -40,6 +40,12 @@ def parse_cut(name: Cut) -> Cut:
     raise UserError(f"a cut is `threads`, `replies` or a number of lines above 1, not {name!r}")
 
 
+def looks_like_log(start: str) -> bool:
+    """Whether a file that starts so is an IRC log. A transcript may have times too."""
+    lines = (line for line in start.split("\n") if not re.match(r"===|\S+ +[*-]|\s*$", line))
+    return bool(_IRC_LINE.match(start) and _MESSAGE.match(next(lines, "[0:00] <nobody>")))
+
+
 def read_messages(lines: Iterable[str], oddities: Counter[str]) -> list[Message]:
     """The messages of an IRC log. Lines count from 0, system lines included."""
     messages = []
@@ -47,7 +53,7 @@ def read_messages(lines: Iterable[str], oddities: Counter[str]) -> list[Message]
     for number, line in enumerate(lines):
         line = line.rstrip("\r\n")
         if not (match := _MESSAGE.match(line)):
-            if line.strip() and not IRC_LINE.match(line):
+            if line.strip() and not _IRC_LINE.match(line):
                 raise ValueError("expected `[HH:MM] <nick> text` or a `===` system line")
             oddities["system and action lines skipped"] += bool(line.strip())
             continue

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
 
 from msgspec import Struct
 
@@ -20,6 +20,20 @@ class Dialogue(Struct, gc=False):
     id: str | int | None = None
     source: str = ""
     row: int = 0
+    probabilities: list[float] | None = None  # of each link, in a parse
+
+    def scored_links(self) -> Iterator[tuple[int, int, str | None, float | None]]:
+        """Each link with its probability, if it has one."""
+        for link, probability in zip(self.links, self.probabilities or repeat(None), strict=False):
+            yield *link, probability
+
+
+def numbered(dialogues: Iterable[Dialogue], file: object) -> Iterator[Dialogue]:
+    """Mark each with the file that it is from, and its place there."""
+    source = str(file)
+    for row, dialogue in enumerate(dialogues):
+        dialogue.source, dialogue.row = source, row
+        yield dialogue
 
 
 @dataclass

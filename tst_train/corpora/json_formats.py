@@ -1,4 +1,4 @@
-"""Discourse JSON and addressee JSON, as JSON Lines, as one array or as indented objects."""
+"""Discourse, `messages` and addressee JSON: as JSON Lines, one array or indented objects."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from tst_train.corpora.dialogue import Dialogue, Link, addressee_links
+from tst_train.corpora.text import LONGEST
+
+_DEEPEST = 1000
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_TOO_DEEP = "the JSON is nested too deeply"
 
 
 class _Unit(Struct, gc=False):
@@ -22,11 +27,26 @@ class _Relation(Struct, gc=False):
     type: str | None = None
 
 
+class _Part(Struct, gc=False):
+    text: str | None = None
+
+
+class _Message(Struct, gc=False):
+    role: str
+    content: str | list[_Part] | None
+    name: str | None = None
+
+    def unit(self) -> _Unit:
+        parts = self.content if isinstance(self.content, list) else [_Part(self.content)]
+        return _Unit(self.name or self.role, "\n".join(part.text for part in parts if part.text))
+
+
 class _Record(Struct, gc=False):
-    """The keys of all three formats; which are present tells them apart."""
+    """The keys of all the formats; which are present tells them apart."""
 
     id: str | int | None = None
     edus: list[_Unit] | None = None
+    messages: list[_Message] | None = None
     relations: list[_Relation] | None = None
     context: list[str] | None = None
     answer: str | None = None
@@ -42,19 +62,43 @@ class _Record(Struct, gc=False):
 def read_json_lines(lines: Iterable[str], oddities: Counter[str]) -> Iterator[Dialogue]:
     """One record on each line that is not blank."""
     decode = msgspec.json.Decoder(_Record).decode
-    for line in lines:
-        if line.strip():
-            yield _dialogue(decode(line), oddities)
+    try:
+        for line in lines:
+            if line.strip():
+                yield _dialogue(decode(line), oddities)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+
+
+def from_record(record: object, oddities: Counter[str]) -> Dialogue:
+    """A record that is already made of Python's dicts and lists."""
+    return _dialogue(msgspec.convert(record, _Record), oddities)
 
 
 def read_json_stream(
     chunks: Iterable[str], oddities: Counter[str], *, array: bool
 ) -> Iterator[Dialogue]:
     """The items of an array, or objects that span several lines, without holding the file."""
-    source = ijson.from_iter(chunk.encode() for chunk in chunks if chunk)
+    size = 0
+
+    def source() -> Iterator[bytes]:
+        nonlocal size
+        for chunk in filter(None, chunks):
+            if (size := size + len(chunk)) > LONGEST:
+                raise ValueError(f"the record has over {LONGEST:,} characters")
+            yield chunk.encode()
+
+    def events() -> Iterator[tuple[str, Any]]:
+        depth = 0
+        for event in ijson.basic_parse(ijson.from_iter(source()), multiple_values=True):
+            if (depth := depth + _NESTING.get(event[0], 0)) > _DEEPEST:
+                raise ValueError(_TOO_DEEP)
+            yield event
+
     try:
-        for item in ijson.items(source, "item" if array else "", multiple_values=True):
-            yield _dialogue(msgspec.convert(item, _Record), oddities)
+        for item in ijson.items(ijson.parse(events()), "item" if array else ""):
+            yield from_record(item, oddities)
+            size = 0
     except ijson.JSONError as error:
         raise ValueError(f"JSON is malformed: {str(error).splitlines()[0]}") from error
 
@@ -65,15 +109,20 @@ def discourse_json(dialogue: Dialogue) -> dict[str, Any]:
     return {
         "id": dialogue.id,
         "edus": [{"speaker": speaker, "text": text} for speaker, text in units],
-        "relations": [{"x": x, "y": y, "type": label} for x, y, label in dialogue.links],
+        "relations": [
+            {"x": x, "y": y, "type": label} | ({} if chance is None else {"probability": chance})
+            for x, y, label, chance in dialogue.scored_links()
+        ],
     }
 
 
 def _dialogue(record: _Record, oddities: Counter[str]) -> Dialogue:
     if record.edus is not None:
         return _discourse(record, record.edus, oddities)
+    if record.messages is not None:
+        return _discourse(record, [message.unit() for message in record.messages], oddities)
     if record.context is None or record.answer is None:
-        raise ValueError("it has neither `edus` (discourse) nor `context` and `answer` (addressee)")
+        raise ValueError("it has neither `edus`, nor `messages`, nor `context` and `answer`")
     texts = [*record.context, record.answer]
     if record.ctx_spk is None and record.relation_at is not None:
         return _without_speakers(record, record.relation_at, texts)
@@ -82,7 +131,7 @@ def _dialogue(record: _Record, oddities: Counter[str]) -> Dialogue:
 
 def _discourse(record: _Record, units: list[_Unit], oddities: Counter[str]) -> Dialogue:
     if not units:
-        raise ValueError("`edus` is empty")
+        raise ValueError(f"`{'messages' if record.edus is None else 'edus'}` is empty")
     links: list[Link] = [(r.x, r.y, r.type or None) for r in record.relations or ()]
     _check_range("relations", links, len(units))
     pairs = {(parent, child) for parent, child, _ in links}

@@ -6,8 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cluster.errors import UserError
-from cluster.places import Place
 from tst_train.corpora.dialogue import Dialogue, in_groups
 
 FORMAT = b"rltst-dialogues/1"
@@ -48,19 +46,3 @@ def write_shards(dialogues: Iterable[Dialogue], folder: Path) -> None:
     for number, shard in enumerate(in_groups(dialogues, SHARD_ROWS)):
         path = folder / f"part-{number:05d}.parquet"
         pq.write_table(to_table(shard), path, write_statistics=False)
-
-
-def read_shard(path: Place) -> Iterator[Dialogue]:
-    """Stream the dialogues of one Parquet shard."""
-    try:
-        with path.open() as raw, pq.ParquetFile(raw) as file:
-            found = (file.schema_arrow.metadata or {}).get(b"format", b"none")
-            if found != FORMAT:
-                raise UserError(
-                    f"{path}: not a shard that this version's `rltst prepare` writes "
-                    f"(its format is {found.decode()}, not {FORMAT.decode()})"
-                )
-            for batch in file.iter_batches(SHARD_ROWS):
-                yield from from_table(batch)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise UserError(f"{path}: damaged Parquet file: {error}") from error

@@ -118,10 +118,10 @@ class Head(nn.Module):
             total = total + F.cross_entropy(logits, graph.labels, reduction="sum")
         return total
 
-    def decode(self, state: State, graph: Graph) -> tuple[Tensor, Tensor]:
-        """Each owned unit's likeliest parent slot [R], and that link's likeliest label [R]."""
-        parents = self.parents(state, graph).argmax(-1)
-        return parents, self.relation(state, graph.pairs_to(parents)).argmax(-1)
+    def decode(self, state: State, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
+        """Each owned unit's likeliest parent slot, that link's label and its probability, [R]."""
+        best, parents = self.parents(state, graph).max(-1)
+        return parents, self.relation(state, graph.pairs_to(parents)).argmax(-1), best.exp()
 
 
 def link_losses(parents: Tensor, graph: Graph) -> Tensor:

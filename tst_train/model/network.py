@@ -49,22 +49,22 @@ class Network(nn.Module):
         state = self.head(self.encoder(batch.tokens, self.dtype), batch.graph)
         return self.head.loss(state, batch.graph, task)
 
-    def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Tensor, Tensor]]:
-        """For each batch of any number of windows: its graph, parent slots [R] and labels [R]."""
+    def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Tensor, Tensor, Tensor]]:
+        """For each batch of any number of windows: its graph, and what the head decodes."""
         if self.training:
             self.eval()
         parts = sorted_batches(windows, self.pass_tokens)
         for tokens, graph in prefetched((Batch.of(p, self.device) for p in parts), self.device):
             with torch.no_grad():
                 state = self.head(self.encoder(tokens, self.dtype), graph)
-                parents, labels = self.head.decode(state, graph)
-            yield graph, parents, labels
+                decoded = self.head.decode(state, graph)
+            yield graph, *decoded
 
     def count(self, windows: pa.Table) -> Counts:
         """What `metrics.count` would give for this network's parses, from tensors alone."""
         totals = torch.zeros(2, dtype=torch.long, device=self.device)
         units = 0
-        for graph, parents, labels in self.decode(windows):
+        for graph, parents, labels, _ in self.decode(windows):
             link = graph.earns.gather(1, parents[:, None])[:, 0]
             same = graph.gold_labels.gather(1, parents[:, None])[:, 0] == labels
             totals += torch.stack([link.sum(), (link & (same | (parents == 0))).sum()])

@@ -1,6 +1,7 @@
 """Make a model from a pretrained encoder, save it, and load it with nothing else present."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tokenizers import Tokenizer
 
 from cluster.errors import UserError
 from cluster.places import Place, place
+from tst_train.corpora.labels import label_key
 from tst_train.model.encoder import Config, PackedEncoder, first_position
 from tst_train.model.network import Network
 from tst_train.model.settings import ModelSettings
@@ -18,6 +20,28 @@ from tst_train.model.windows import Windower
 
 FORMAT = "rltst-model/1"
 _WEIGHTS, _TOKENIZER, _DESCRIPTION = "model.safetensors", "tokenizer.json", "parser.json"
+FILES = _DESCRIPTION, _TOKENIZER, _WEIGHTS
+
+
+def locate(name: str | Path | Place) -> Place:
+    """A model's folder. `owner/name` is fetched from the Hub, unless `owner` is a folder here."""
+    if (
+        not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", name))
+        or Path(name).parent.exists()
+    ):
+        return place(name)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        folder = Path(hf_hub_download(name, _DESCRIPTION)).parent
+        for file in FILES[1:]:
+            hf_hub_download(name, file, revision=folder.name)  # the commit of the first
+    except Exception as error:  # its errors share no base
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"{name} is no folder here, and no rltst model on the Hub: {cause}"
+        ) from error
+    return place(folder)
 
 
 @dataclass
@@ -28,6 +52,7 @@ class Model:
     windower: Windower
     config: Config
     settings: ModelSettings
+    toy: bool = False  # trained on the sample
 
     @classmethod
     def build(
@@ -79,7 +104,7 @@ class Model:
     def load(cls, where: str | Path | Place, device: torch.device | str = "cpu") -> "Model":
         """Read what `save` wrote. No code in the folder is run."""
         folder = place(where)
-        for name in (_DESCRIPTION, _TOKENIZER, _WEIGHTS):
+        for name in FILES:
             if not (folder / name).exists():
                 hint = f"; try {folder / 'model'}" if (folder / "model").is_folder() else ""
                 raise UserError(f"{folder} is not a saved model: it has no {name}{hint}")
@@ -98,7 +123,20 @@ class Model:
             model = cls.build(saved["encoder"], settings, tokenizer, saved["labels"], special_ids)
         model.network.load_state_dict(weights)
         model.network.to(device)
+        model.toy = saved["toy"]
         return model
+
+    def add_labels(self, labels: list[str], seed: int) -> None:
+        """Make room for those of `labels` that it lacks. It keeps what it knows of the others."""
+        known, classifier = self.windower.labels, self.network.head.relation
+        keys = set(map(label_key, known))
+        self.windower.labels = [*known, *(name for name in labels if label_key(name) not in keys)]
+        torch.manual_seed(seed)
+        wider = torch.nn.Linear(self.settings.width, len(self.windower.labels))
+        with torch.no_grad():
+            for new, old in zip(wider.parameters(), classifier.out.parameters(), strict=True):
+                new[: len(known)] = old
+        classifier.out = wider
 
     def save(self, folder: Path) -> None:
         """Write weights, tokenizer and description into `folder`."""
@@ -109,6 +147,7 @@ class Model:
         self.windower.tokenizer.save(str(folder / _TOKENIZER), pretty=False)
         description = {
             "format": FORMAT,
+            "toy": self.toy,
             "labels": self.windower.labels,
             "cls_id": self.windower.cls_id,
             "sep_id": self.windower.sep_id,

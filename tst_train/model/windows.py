@@ -7,7 +7,7 @@ one window, which predicts its parent; a window's first `context` units only ser
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -24,6 +24,7 @@ from tst_train.corpora.labels import label_key
 from tst_train.metrics import labelled_pairs, unattached
 
 NO_LABEL = -1
+_LONGEST_TOKEN = 100
 _WORD = re.compile(r"[^\s,:;.!?@()\"']+")
 _INTS = pa.list_(pa.int32())
 SCHEMA = pa.schema(
@@ -90,17 +91,25 @@ class Windower:
     unit_tokens: int
     window_tokens: int
     window_units: int
+    shortened: int = 0  # how many units it has cut short
 
     def __call__(self, dialogues: Sequence[Dialogue], *, auxiliary: bool = False) -> pa.Table:
         """Cut `dialogues`, in order. In auxiliary data, a unit without a link has no label."""
         self.tokenizer.no_padding()
-        # Two units always fit, so every window after the first has context and moves on.
-        self.tokenizer.enable_truncation(min(self.unit_tokens, self.window_tokens // 2 - 2))
+        self.tokenizer.no_truncation()
         self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" is text
-        texts = list(dict.fromkeys(text for d in dialogues for text in d.texts))
-        spaced = [" " + text.strip() for text in texts]  # byte-level BPE marks words by the space
+        # Two units always fit, so every window after the first has context and moves on.
+        most = min(self.unit_tokens, self.window_tokens // 2 - 2)
+        texts = Counter(text for d in dialogues for text in d.texts)
+        # Byte-level BPE marks words by the space. A pasted book is not tokenized to its end.
+        spaced = [" " + text.strip()[: most * _LONGEST_TOKEN] for text in texts]
         encoded = self.tokenizer.encode_batch_fast(spaced, add_special_tokens=False)
-        ids = {text: [self.sep_id, *e.ids] for text, e in zip(texts, encoded, strict=True)}
+        ids = {text: [self.sep_id, *e.ids[:most]] for text, e in zip(texts, encoded, strict=True)}
+        self.shortened += sum(
+            times
+            for (text, times), e in zip(texts.items(), encoded, strict=True)
+            if len(e) > most or len(text) > most * _LONGEST_TOKEN
+        )
         numbers = {} if auxiliary else {label_key(name): n for n, name in enumerate(self.labels)}
         rows = [
             (number, *row)
@@ -121,7 +130,7 @@ class Windower:
             parents[child].append((parent, numbers.get(key or "", NO_LABEL)))
         offsets = [0, *accumulate(map(len, units))]
         for start, owned, end in self._spans(offsets):
-            names = [name.casefold() for name in dialogue.speakers[start:end]]
+            names = [name.strip().casefold() for name in dialogue.speakers[start:end]]
             speakers = {name: n for n, name in enumerate(dict.fromkeys(names))}
             mentions = [
                 sum(1 << speakers[name] for name in speakers.keys() & _WORD.findall(t.casefold()))

@@ -19,7 +19,7 @@ from tst_train.training.loop import Trainer
 from tst_train.training.masks import importance, top_share
 from tst_train.training.settings import LoopSettings, Stage
 
-_IMPORTANCE = "importance.safetensors"
+IMPORTANCE = "importance.safetensors"
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class StageJob:
                 )
                 for task, data in trainer.data.items()
             }
-            with (folder / _IMPORTANCE).writing() as path:
+            with (folder / IMPORTANCE).writing() as path:
                 save_file(found, path)
         result = {
             "dev": dev,
@@ -96,7 +96,7 @@ class StageJob:
         windows = {task: load_windows(path / "train.arrow") for task, path in data.items() if path}
         masks = {}
         if self.alpha is not None:
-            importances = load((self.start / _IMPORTANCE).read_bytes())
+            importances = load((self.start / IMPORTANCE).read_bytes())
             masks = {task: top_share(importances[task], self.alpha) for task in windows}
         if self.stage == "multitask":  # a head that starts untrained would jolt the encoder
             head = model.network.head

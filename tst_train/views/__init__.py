@@ -1,0 +1,1 @@
+"""Ways to write a parse out: for programs, spreadsheets, terminals, Graphviz and browsers."""
