@@ -25,6 +25,16 @@ _EVERYWHERE = {
 }
 
 
+def name_own_ray() -> None:
+    """Runs in each private worker, so that Train finds this Ray even if the machine has two.
+
+    It looks its Ray up to free a stopped trial's resources, and would otherwise give up.
+    """
+    import ray
+
+    os.environ["RAY_ADDRESS"] = ray.get_runtime_context().gcs_address
+
+
 class Session:
     """A connection to Ray that is made when first needed and closed on leaving the block."""
 
@@ -119,9 +129,10 @@ class Session:
     def _init(self, variables: dict[str, str], **options: object) -> None:
         import ray
 
+        hook = {} if self.joins else {"worker_process_setup_hook": f"{__name__}.name_own_ray"}
         ray.init(
             self.address,
-            runtime_env={"env_vars": _EVERYWHERE | variables},
+            runtime_env={"env_vars": _EVERYWHERE | variables, **hook},
             log_to_driver=self.verbose,
             logging_level=logging.INFO if self.verbose else logging.ERROR,
             **options,

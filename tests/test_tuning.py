@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from cluster.private import environment
+from tests.clusters import cluster
 from tests.helpers import examples, rltst
 from tests.watching import Watched
 
@@ -32,6 +34,7 @@ def test_trials_share_the_stages_on_which_they_agree(settings, tmp_path):
 
 
 def test_asha_stops_a_poor_trial_and_a_diverged_one_ends_nothing(settings, tmp_path):
+    """Another Ray runs meanwhile, which must not keep the stopped trial's CPUs from being freed."""
     space = ["tune.space.train.head_rate=[0.003,1.0e-9,1.0e+30]", "tune.asha=true"]
     one_at_a_time = [
         "auxiliary=[]",
@@ -39,7 +42,10 @@ def test_asha_stops_a_poor_trial_and_a_diverged_one_ends_nothing(settings, tmp_p
         "train.encoder_rate=0",
         "cluster.train_workers=2",
     ]
-    rltst("run", *settings, *space, *one_at_a_time, "--out", tmp_path)
+    with cluster() as other, environment({"RAY_TMPDIR": "/tmp"}):
+        other.add(num_cpus=0)
+        impatient = "cluster.patience_seconds=60"
+        rltst("run", *settings, *space, *one_at_a_time, impatient, "--out", tmp_path)
     good, poor, diverged = metrics(tmp_path)["trials"]
     assert good["dev"] == metrics(tmp_path)["dev"]
     assert (len(good["scores"]), len(poor["scores"]), diverged["scores"]) == (5, 1, [0])
