@@ -38,6 +38,9 @@ def main(
         str | None, typer.Option(help="A labelled corpus; needs --encoder.")
     ] = None,
     pool: Annotated[int, typer.Option(help="Dialogues to select from.")] = 30_000,
+    epoch: Annotated[
+        int, typer.Option(help="Dialogues for memory and stage; a GPU gets 64 times as many.")
+    ] = 1500,
     batch_tokens: Annotated[int | None, typer.Option(help="[default: 2048; GPU: 24576]")] = None,
     rounds: int = 5,
 ) -> None:
@@ -63,7 +66,7 @@ def main(
         if Part.commands in parts:
             commands.commands(work)
         if Part.memory in parts:
-            commands.memory(work)
+            commands.memory(work, work.take(epoch * work.scale))
         rows = []
         with Session(ClusterSettings(address="local")) as session:
             if Part.workers in parts:
@@ -71,7 +74,7 @@ def main(
             if Part.selection in parts:
                 rows += on_ray.selection(work, session, work.take(pool))
             if Part.stage in parts:
-                rows += on_ray.stage(work, session)
+                rows += on_ray.stage(work, session, work.take(epoch * work.scale))
         for cells in rows:
             row(*cells)
         if Part.arithmetic in parts:

@@ -90,9 +90,8 @@ def _train_and_watch(saved: Path, dialogues: list[Dialogue], batch_tokens: int) 
     return used
 
 
-def memory(work: Workload) -> None:
+def memory(work: Workload, dialogues: list[Dialogue]) -> None:
     """One epoch of the real loop, evaluations included, in a process of its own."""
-    dialogues = work.take(1000 * work.scale)
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         used = process.submit(_train_and_watch, work.saved, dialogues, work.batch_tokens).result()
     quarters = [max(used[: len(used) * n // 4]) / 1e9 for n in (1, 2, 3, 4)]

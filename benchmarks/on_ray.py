@@ -29,12 +29,11 @@ def _silent(name: str, done: float, total: float, note: str = "") -> None:
     """Progress that nobody watches."""
 
 
-def stage(work: Workload, session: Session) -> list[tuple[str, ...]]:
+def stage(work: Workload, session: Session, dialogues: list[Dialogue]) -> list[tuple[str, ...]]:
     """One stage as a Ray Train run, and the same job in this process."""
     workers = session.resources.for_training()[1]
     from tst_train.training.on_ray import Climber
 
-    dialogues = work.take(1500 * work.scale)
     for name, part in (("train", dialogues), ("dev", dialogues[:32])):
         save_windows([work.model.windower(part)], work.folder / f"{name}.arrow")
     settings = LoopSettings(epochs=1, batch_tokens=work.batch_tokens, encoder_rate=1e-5)
