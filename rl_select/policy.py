@@ -115,7 +115,7 @@ def actor_critic_loss(
     unexplained = (rollouts.credit - values).var(correction=0)
     figures = {
         "reward": rollouts.rewards.mean(),
-        "reward_spread": rollouts.rewards.std(),
+        "reward_spread": rollouts.rewards.double().std(),
         "entropy": entropy,
         "keep_rate": rollouts.actions.mean(),
         "explained_variance": 1 - unexplained / (rollouts.credit.var(correction=0) + 1e-9),

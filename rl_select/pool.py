@@ -80,7 +80,8 @@ def write_subset(shards: Sequence[Place], scored: Place, keep: float, folder: Pa
         raise UserError(_NONE_ELIGIBLE)
     kept = min(max(round(keep * len(scores)), 1), eligible)
     selected = np.zeros(len(scores), bool)
-    selected[np.argsort(-scores, kind="stable")[:kept]] = True
+    ties = np.random.default_rng(0).random(len(scores))  # by order, the first files would win them
+    selected[np.lexsort((ties, -scores))[:kept]] = True
 
     def write(shard: Place, mask: np.ndarray) -> None:
         table = read_parquet(scored / shard.name).append_column("selected", pa.array(mask))

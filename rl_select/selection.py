@@ -14,12 +14,15 @@ from cluster.places import Place, place
 from cluster.progress import say
 from cluster.resources import ON_HEAD
 from cluster.session import Session
+from rl_select.health import warnings
+from rl_select.methods import check_supports, scorer
 from rl_select.policy import Policy
 from rl_select.pool import score_shard, write_subset
-from rl_select.settings import SelectSettings
+from rl_select.settings import BLIND, SelectSettings
 from rl_select.task import Task
 
 _ATTEMPTS = 3
+_LEARNS = {"actor-critic": "train", "paper": "train_as_printed"}
 
 
 @dataclass(frozen=True)
@@ -62,22 +65,26 @@ def select(
 
     `inputs` must change whenever the task's answers would: it goes into the artifacts' keys.
     """
-    shards = parquet_files(pool)
+    shards, method = parquet_files(pool), "actor-critic" if settings.selector else settings.method
+    check_supports(task, method)
     with ExitStack() as stack:
         remote = _RemoteSelector(task, session, stack)
-        selector = saved_selector(settings.selector, store) if settings.selector else None
-        if not selector and settings.method == "actor-critic":
+        learnt = saved_selector(settings.selector, store) if settings.selector else None
+        if not learnt and method in _LEARNS:
             learning = settings.model_dump(exclude={"keep"})
-            selector = store.artifact("selector", inputs, pool, learning, seed)
-            if not is_done(selector):
-                remote.call("train", shards, settings, seed, selector)
-        scores = store.artifact("scores", inputs, pool, selector or (settings.method, seed))
+            learnt = store.artifact("selector", inputs, pool, learning, seed)
+            if not is_done(learnt):
+                remote.call(_LEARNS[method], shards, settings, seed, learnt)
+        selector = learnt if method == "actor-critic" else None
+        for warning in warnings((selector / "history.json").read_json()) if selector else ():
+            say(f"{'select':<12}{warning}")
+        scores = store.artifact("scores", inputs, pool, learnt or (method, seed))
         if not is_done(scores):
-            if selector:
-                remote.call("score", selector, shards, scores)
+            if method in BLIND:
+                session.offload(lambda: _score_blindly(task, shards, method, seed, scores))
             else:
-                session.offload(lambda: _score_blindly(task, shards, settings.method, seed, scores))
-    keep = 1.0 if settings.method == "all" else settings.keep
+                remote.call("score", scorer(method, learnt), shards, scores)
+    keep = 1.0 if method == "all" else settings.keep
     chosen = store.make(
         *("subset", scores, keep),
         build=lambda folder: write_subset(shards, scores, keep, folder),

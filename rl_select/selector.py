@@ -12,7 +12,9 @@ from cluster.crew import Crew
 from cluster.places import Place
 from cluster.progress import Report
 from cluster.resources import Workers
+from rl_select.health import check_signal, numbers, write_curves
 from rl_select.learner import SelectorLearner
+from rl_select.methods import Scorer
 from rl_select.policy import TASK_FOLDER, Rollouts, choices, standardise
 from rl_select.pool import draw_batches, unscored
 from rl_select.settings import SelectSettings
@@ -60,15 +62,27 @@ class Selector:
                     log.write_json(rounds)
                     logged = time.monotonic()
             rewards, busy = torch.tensor(rounds[number]).T
-            figures = learner.learn(states[k], Rollouts(actions, rewards, credits[k]))
+            rollouts = Rollouts(actions, numbers("reward", rewards), credits[k])
+            figures = learner.learn(states[k], rollouts)
             times = {"seconds": time.monotonic() - began, "worker_seconds": busy.sum().item()}
             history.append(figures | times)
             self.report("select", number + 1, settings.rounds, f"reward {rewards.mean():.2f}")
+        check_signal(history, torch.cat(credits))
         with artifact.writing() as folder:
             folder.mkdir()
             learner.policy.save(folder)
             self.task.save(folder / TASK_FOLDER)
+            write_curves(history, folder / "tensorboard")
         (artifact / "history.json").write_json(history)
+        finish(artifact, started)
+
+    def train_as_printed(
+        self, shards: Sequence[Place], settings: SelectSettings, seed: int, artifact: Place
+    ) -> None:
+        """Have one worker learn the paper's own policy."""
+        started = time.monotonic()
+        batches = draw_batches(self.task, shards, settings.batch, settings.batches, seed)
+        self.crew.map("learn_as_printed", [(batches, settings, seed, artifact, self.report)])
         finish(artifact, started)
 
     def _study(
@@ -78,16 +92,17 @@ class Selector:
         batches = draw_batches(self.task, shards, settings.batch, settings.batches, seed)
         found = {}
         for number, (vectors, *arrays) in self.crew.as_finished("study", zip(batches)):
+            tensors = (torch.tensor(array).float() for array in arrays)
             # Put again from here, the vectors outlive the worker that made them.
-            found[number] = ray.put(vectors), *(torch.tensor(a).float() for a in arrays)
+            found[number] = ray.put(vectors), *map(numbers, ("states", "credit"), tensors)
             self.report("encode", len(found), len(batches))
         encoded, states, credits = zip(*(found[n] for n in range(len(batches))), strict=True)
         return list(encoded), list(states), [standardise(c, torch.cat(credits)) for c in credits]
 
-    def score(self, selector: Place, shards: Sequence[Place], artifact: Place) -> None:
+    def score(self, scorer: Scorer, shards: Sequence[Place], artifact: Place) -> None:
         """Have the workers score each shard that `artifact` has no scores for yet."""
         started, left = time.monotonic(), unscored(shards, artifact)
-        calls = [(selector, shard, artifact / shard.name) for shard in left]
+        calls = [(scorer, shard, artifact / shard.name) for shard in left]
         done = len(shards) - len(left)
         self.report("score", 0, len(shards))
         for _ in self.crew.as_finished("score", calls):

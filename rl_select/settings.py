@@ -6,11 +6,15 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from cluster.settings import Settings
 
+Method = Literal["actor-critic", "paper", "low-loss", "similarity", "random", "all"]
+BLIND = ("random", "all")
+"""The methods that need no model."""
+
 
 class SelectSettings(Settings):
     """How the pool is scored, and how much of it is kept."""
 
-    method: Literal["actor-critic", "random", "all"] = "actor-critic"
+    method: Method = "actor-critic"
     keep: float = Field(default=0.2, gt=0, le=1)
     selector: str | None = None
     rounds: PositiveInt = 50

@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from torch import Tensor
 
 Encoded = TypeVar("Encoded")
 
@@ -33,3 +34,25 @@ class Task(Protocol[Encoded]):
 
     def save(self, folder: Path) -> None:
         """Write what `encode` and `states` need into a new folder."""
+
+
+Weights = dict[str, Tensor]
+"""A model's trained part. Empty, it stands for the weights that rewards start from."""
+
+
+class Baselines(Task[Encoded], Protocol[Encoded]):
+    """What other values of `select.method` need. A task has only those that it wants."""
+
+    def losses(self, examples: Encoded) -> np.ndarray:
+        """[n] for `low-loss`: each one's loss under the target's model."""
+
+    def similarities(self, examples: Encoded) -> np.ndarray:
+        """[n] for `similarity`: how like the target each one's embedding is."""
+
+    def summaries(self, examples: Encoded, weights: Weights) -> np.ndarray:
+        """[n, width] for `paper`: the model's own vector for each."""
+
+    def train_on(
+        self, examples: Encoded, chosen: np.ndarray, weights: Weights
+    ) -> tuple[float, Weights]:
+        """For `paper`: `reward`, but from `weights`; and the weights that it ends with."""

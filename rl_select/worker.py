@@ -1,6 +1,7 @@
 """A reward worker: holds the task's model, reports rewards, and scores shards."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,18 @@ import pyarrow as pa
 import torch
 
 from cluster.places import Place
-from rl_select.policy import Policy
+from cluster.progress import Report
+from rl_select import paper
+from rl_select.methods import Scorer
 from rl_select.pool import score_shard
-from rl_select.task import Task
+from rl_select.settings import SelectSettings
+from rl_select.task import Baselines
 
 
 class Worker:
     """Every method is a pure function of its arguments, so any worker can take any call."""
 
-    def __init__(self, task: Task[Any], threads: int) -> None:
+    def __init__(self, task: Baselines[Any], threads: int) -> None:
         torch.set_num_threads(threads)
         self.task = task
 
@@ -30,11 +34,20 @@ class Worker:
         began = time.monotonic()
         return self.task.reward(encoded, chosen), time.monotonic() - began
 
-    def score(self, selector: Place, shard: Place, out: Place) -> None:
-        """Write the saved policy's scores for one shard."""
-        policy = Policy.load(selector)
+    def learn_as_printed(
+        self,
+        batches: Sequence[pa.Table],
+        settings: SelectSettings,
+        seed: int,
+        artifact: Place,
+        report: Report,
+    ) -> None:
+        """The paper's whole loop: each reward needs the last one's weights, so none is shared."""
+        encoded = list(map(self.task.encode, batches))
+        with artifact.writing() as folder:
+            folder.mkdir()
+            paper.learn(self.task, encoded, settings, seed, folder, report)
 
-        def scores(examples: pa.Table) -> np.ndarray:
-            return policy.score(self.task.states(self.task.encode(examples)))
-
-        score_shard(self.task, scores, shard, out)
+    def score(self, scorer: Scorer, shard: Place, out: Place) -> None:
+        """Write one shard's scores."""
+        score_shard(self.task, lambda rows: scorer(self.task, self.task.encode(rows)), shard, out)

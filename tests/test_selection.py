@@ -9,7 +9,10 @@ from cluster.errors import UserError
 from cluster.places import place
 from cluster.session import Session
 from cluster.settings import ClusterSettings
+from rl_select.health import warnings
+from rl_select.paper import paper_loss
 from rl_select.policy import Policy, Rollouts, actor_critic_loss, choices
+from rl_select.pool import score_shard, write_subset
 from rl_select.selection import select
 from rl_select.settings import SelectSettings
 from tests import toy_task
@@ -101,6 +104,74 @@ def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run
     assert run(session, "applied", selector=str(chosen.selector))[1].equals(scores)
     # Another share reuses the scores: this task could not make them.
     assert run(session, task=object(), keep=0.5)[1].selected.sum() == 300
+
+
+def test_the_baselines_on_workers(session, run, unbroken):
+    chosen, scores = run(session, workers=1, method="low-loss")
+    assert set(scores[scores.selected].id) == {"clean"}
+    chosen, scores = run(session, workers=1, method="paper", rounds=3)
+    assert (chosen.selector, scores.selected.sum(), scores.score.nunique()) == (None, 120, 588)
+    with pytest.raises(UserError, match="similarity needs a task that has the method `similar"):
+        run(session, method="similarity")
+
+
+@pytest.mark.parametrize(
+    ("reward", "message"), [(np.nan, "`reward` gave NaN"), (61.3, "neither the reward nor")]
+)
+def test_rewards_that_teach_nothing_end_the_selection(session, run, unbroken, reward, message):
+    task = toy_task.ToyTask()
+    task.reward = lambda *_: reward
+    with pytest.raises(UserError, match=message):
+        run(session, str(reward), workers=1, task=task, rounds=2)
+
+
+def test_the_curves_are_logged_for_tensorboard(unbroken):
+    from tensorboardX.proto.event_pb2 import Event
+
+    selector, logged = unbroken[0].selector, {}
+    log = (selector / "tensorboard/events.out.tfevents.selector").read_bytes()
+    while log:  # each record is a length, a checksum, an event and a checksum
+        end = 12 + int.from_bytes(log[:8], "little")
+        for scalar in Event.FromString(log[12:end]).summary.value:
+            logged.setdefault(scalar.tag, []).append(scalar.simple_value)
+        log = log[end + 4 :]
+    history = (selector / "history.json").read_json()
+    for name in ("reward", "entropy", "keep_rate", "explained_variance"):
+        assert logged[f"select/{name}"] == pytest.approx([figures[name] for figures in history])
+    assert list(warnings(history)) == []
+    constant, collapsed = warnings([history[0] | {"reward_spread": 0, "entropy": 0.01}])
+    assert "the critic alone" in constant
+    assert "collapsed (entropy 0.010)" in collapsed
+
+
+def test_tied_scores_favour_no_part_of_the_pool(tmp_path):
+    pq.write_table(toy_task.examples(1000, 0), shard := tmp_path / "0.parquet")
+    scored = place(tmp_path / "scored")
+    score_shard(toy_task.ToyTask(), lambda rows: 0, place(shard), scored / shard.name)
+    write_subset([place(shard)], scored, 0.2, tmp_path)
+    assert 400 < pq.read_table(tmp_path / "subset")["row"].to_numpy().mean() < 600
+
+
+def test_equation_8():
+    log_probabilities, expected = torch.tensor([[-1.0, -2.0], [0.5, 0.5]])
+    actor, critic = -((1 - 0.5) * -1 + (-1 - 0.5) * -2) / 2, (0.5**2 / 2 + (1.5 - 0.5)) / 2
+    loss = paper_loss(log_probabilities, expected, torch.tensor([80.0, 70.0]))
+    assert loss.item() == pytest.approx(actor + critic)
+
+
+def test_the_parser_serves_the_baselines(task):
+    pool = sample("auxiliary")[:12]
+    pool.append(replace(pool[0], speakers=pool[0].speakers * 9, texts=pool[0].texts * 9))
+    encoded, chosen = task.encode(to_table(pool)), np.arange(13) % 2 == 0
+    for measure in (task.losses, task.similarities, lambda e: task.summaries(e, {})):
+        alone = np.concatenate([measure(task.encode(to_table([d]))) for d in pool])
+        assert measure(encoded) == pytest.approx(alone, abs=0.1)
+        assert len(np.unique(alone, axis=0)) > 10
+    reward, once = task.train_on(encoded, chosen, {})
+    twice = task.train_on(encoded, chosen, once)[1]
+    assert not torch.equal(once["link.out.weight"], twice["link.out.weight"])
+    assert not np.array_equal(task.summaries(encoded, twice), task.summaries(encoded, {}))
+    assert task.reward(encoded, chosen) == reward  # training on left the snapshot alone
 
 
 def test_with_constant_rewards_the_critic_leads_the_actor():

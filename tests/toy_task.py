@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pyarrow as pa
+import torch
 
 
 def examples(count, seed, flipped=0.0):
@@ -35,8 +36,17 @@ class ToyTask:
         return np.zeros(len(examples))
 
     def reward(self, examples, chosen):
-        weights = self.weights + 0.05 * examples[chosen].sum(0)
-        return float(np.tanh(self.encode(DEV) @ weights).mean())
+        return self.train_on(examples, chosen, {})[0]
+
+    def train_on(self, examples, chosen, weights):
+        weights = np.asarray(weights.get("all", self.weights)) + 0.05 * examples[chosen].sum(0)
+        return float(np.tanh(self.encode(DEV) @ weights).mean()), {"all": torch.tensor(weights)}
+
+    def summaries(self, examples, weights):
+        return np.abs(examples)
+
+    def losses(self, examples):
+        return -examples @ self.weights
 
     def save(self, folder):
         folder.mkdir()

@@ -33,6 +33,7 @@ class Inputs:
     ) -> None:
         self.recipe, self.store, self.session = recipe, store, session
         self.corpora = {name: self._prepare(name, paths) for name, paths in files.items()}
+        self.held_out = {name: self.corpora[name] for name in ("dev", "test") if name in files}
 
     def _prepare(self, name: str, files: list[Place]) -> Place:
         cuts = self.recipe.irc_cuts if name == "auxiliary" else None

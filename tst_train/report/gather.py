@@ -19,8 +19,7 @@ from tst_train.training.stage import IMPORTANCE
 
 def gather(run: Run, winner: Place) -> dict[str, Any]:
     """report.json's content. `parses` are of the test split, or of dev if there is none."""
-    corpora = run.inputs.corpora
-    held_out = {split: corpora[split] for split in ("dev", "test") if split in corpora}
+    corpora, held_out = run.inputs.corpora, run.inputs.held_out
     split = list(held_out)[-1]
 
     def test(folder: Path) -> None:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from cluster.places import Place
+from rl_select.task import Weights
 from tst_train.corpora.shards import from_table
 from tst_train.metrics import Counts
 from tst_train.model.batch import Graph, Tokens, by_budget, sorted_batches
@@ -117,17 +118,54 @@ class DiscourseTask:
 
     def reward(self, examples: Encoded, chosen: np.ndarray) -> float:
         """Dev Link F1 after one SGD step on the chosen dialogues, with no dropout."""
-        taken = examples.only(chosen)
-        batches = list(taken.batches(self._model.network.device))
-        links = max(link_count(taken.windows), 1)
-        trial, score = self._trial
-        self._move(trial, self._gradient(batches, link_losses), -_RATE / links)
-        dev, gold = self._dev
-        return Counts(gold, sum(len(g.unit) for _, g in dev), int(score())).scores()["link_f1"]
+        return self._step(self._head, examples.only(chosen))
 
     def save(self, folder: Path) -> None:
         """Copy the parser, through which the policy sees."""
         self.model_folder.copy_to(folder)
+
+    def losses(self, examples: Encoded) -> np.ndarray:
+        """The parser's mean loss on a dialogue's links."""
+        return self.states(examples)[:, 0]
+
+    def similarities(self, examples: Encoded) -> np.ndarray:
+        """The cosine between a dialogue's mean node vector and dev's."""
+        nodes = np.repeat(examples.windows["dialogue"].to_numpy(), sizes(examples.windows, "marks"))
+        sums = torch.zeros(len(examples.shape), examples.vectors.shape[1])
+        sums.index_add_(0, torch.tensor(nodes), examples.vectors.float())
+        dev = torch.stack([vectors.sum(0) for vectors, _ in self._dev[0]]).sum(0)
+        return torch.cosine_similarity(sums, dev.cpu()[None]).numpy()
+
+    @torch.no_grad()
+    def summaries(self, examples: Encoded, weights: Weights) -> np.ndarray:
+        """The root's vector from the structure transformer, in a dialogue's first window."""
+        head, batches = self._with(weights), examples.batches(self._model.network.device)
+        roots = torch.cat([head(vectors, g).nodes[g.node_at[:, 0]] for vectors, g in batches])
+        first = examples.windows["context"].to_numpy() == 0
+        order = np.argsort(examples.windows["dialogue"].to_numpy()[first])
+        return roots.cpu().numpy()[first][order]
+
+    def train_on(
+        self, examples: Encoded, chosen: np.ndarray, weights: Weights
+    ) -> tuple[float, Weights]:
+        """`reward`, but from the head's `weights`; and the weights after the step."""
+        reward = self._step(self._with(weights), examples.only(chosen))
+        return reward, {k: v.to("cpu", copy=True) for k, v in self._trial[0].state_dict().items()}
+
+    def _with(self, weights: Weights) -> Head:
+        head = deepcopy(self._head)
+        head.load_state_dict(weights or head.state_dict())
+        head.gru.flatten_parameters()
+        return head
+
+    def _step(self, start: Head, taken: Encoded) -> float:
+        """Leave the trial head one SGD step from `start`, and give its dev Link F1."""
+        batches = list(taken.batches(self._model.network.device))
+        links = max(link_count(taken.windows), 1)
+        trial, score = self._trial
+        _move(trial, start, _gradient(start, batches, link_losses), -_RATE / links)
+        dev, gold = self._dev
+        return Counts(gold, sum(len(g.unit) for _, g in dev), int(score())).scores()["link_f1"]
 
     @cached_property
     def _model(self) -> Model:
@@ -159,12 +197,12 @@ class DiscourseTask:
 
     @cached_property
     def _nudged(self) -> list[Head]:
-        uphill = self._gradient(self._dev[0], lambda parents, graph: parents.exp() * graph.earns)
+        uphill = _gradient(self._head, self._dev[0], lambda parents, g: parents.exp() * g.earns)
         scale = _NUDGE / (torch.nn.utils.get_total_norm(uphill.values()) + 1e-12)
         heads = [deepcopy(self._head), deepcopy(self._head)]
         for head, sign in zip(heads, (-1, 1), strict=True):
             head.gru.flatten_parameters()
-            self._move(head, uphill, sign * scale)
+            _move(head, self._head, uphill, sign * scale)
         return heads
 
     def _encode(self, windows: pa.Table, shape: np.ndarray) -> Encoded:
@@ -173,24 +211,6 @@ class DiscourseTask:
         with torch.no_grad():
             vectors = [network.encoder(Tokens.of(batch), network.dtype) for batch in batches]
         return Encoded(pa.concat_tables(batches).combine_chunks(), torch.cat(vectors).cpu(), shape)
-
-    def _gradient(
-        self, batches: Sequence[Batch], objective: Callable[[Tensor, Graph], Tensor]
-    ) -> dict[str, Tensor]:
-        self._head.zero_grad()
-        for vectors, graph in batches:
-            objective(_parents(self._head, vectors, graph), graph).sum().backward()
-        gradient = {n: p.grad for n, p in self._head.named_parameters() if p.grad is not None}
-        self._head.zero_grad()
-        return gradient
-
-    @torch.no_grad()
-    def _move(self, head: Head, direction: dict[str, Tensor], scale: Tensor | float) -> None:
-        """Set `head` to the warm-up head plus `scale` times `direction`."""
-        for (name, start), weight in zip(
-            self._head.named_parameters(), head.parameters(), strict=True
-        ):
-            weight.copy_(start + direction[name] * scale if name in direction else start)
 
     def _over_links(
         self, examples: Encoded, measure: Callable[[Tensor, Graph], list[Tensor]]
@@ -210,3 +230,21 @@ class DiscourseTask:
 
 def _parents(head: Head, vectors: Tensor, graph: Graph) -> Tensor:
     return head.parents(head(vectors, graph), graph)
+
+
+def _gradient(
+    head: Head, batches: Sequence[Batch], objective: Callable[[Tensor, Graph], Tensor]
+) -> Weights:
+    head.zero_grad()
+    for vectors, graph in batches:
+        objective(_parents(head, vectors, graph), graph).sum().backward()
+    gradient = {n: p.grad for n, p in head.named_parameters() if p.grad is not None}
+    head.zero_grad()
+    return gradient
+
+
+@torch.no_grad()
+def _move(head: Head, start: Head, direction: Weights, scale: Tensor | float) -> None:
+    """Set `head` to `start` plus `scale` times `direction`."""
+    for (name, origin), weight in zip(start.named_parameters(), head.parameters(), strict=True):
+        weight.copy_(origin + direction[name] * scale if name in direction else origin)
