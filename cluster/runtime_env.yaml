@@ -16,6 +16,7 @@ pip:
     - ray[default,rllib,train,tune]>=2.61,<2.62
     - rich>=14
     - safetensors>=0.5,<1
+    - tensorboardX>=2.6,<3
     - tokenizers>=0.22,<1
     - torch>=2.11,<3
     - transformers>=5.17,<6
