@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 from cluster import watchdog
 from cluster.errors import UserError
 
@@ -48,8 +46,8 @@ def confined() -> Iterator[dict[str, str]]:
             )
         # The head asks cloud metadata addresses who it is, unless its HOME holds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        with _leaving_nothing():
-            yield {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        with _leaving_nothing() as mark:
+            yield {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), **mark}
 
 
 @contextmanager
@@ -68,18 +66,16 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _leaving_nothing() -> Iterator[None]:
-    """Stop Ray and every process that it started; `ray.shutdown` leaves busy workers lingering."""
+def _leaving_nothing() -> Iterator[dict[str, str]]:
+    """Stop Ray and every process that it started; `ray.shutdown` leaves busy workers lingering.
+
+    Yields the variables that mark a process, and all that it starts, as one of those.
+    """
     import ray
 
-    others = [child.pid for child in psutil.Process().children()]
-    command = [sys.executable, "-P", watchdog.__file__, *map(str, others)]
+    command = [sys.executable, "-P", watchdog.__file__, mark := secrets.token_hex(8)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
         try:
-            yield
+            yield {watchdog.VARIABLE: mark, "SPT_NOENV": "1"}  # or a process title overwrites it
         finally:
-            ours = watchdog.descendants(psutil.Process(), others)
-            try:
-                ray.shutdown()
-            finally:
-                watchdog.kill(ours)
+            ray.shutdown()

@@ -1,40 +1,28 @@
-"""`python watchdog.py PID...`: when stdin closes, kill what our parent started, bar those PIDs.
+"""`python watchdog.py MARK`: when stdin closes, kill each process whose environment has the mark.
 
-After a SIGKILL, Ray's agents would otherwise live on for a minute.
+After a SIGKILL, Ray's agents would otherwise live on for a minute. Parentage would not find them
+all: the dashboard restarts its modules as they die, and those are orphans a moment later.
 """
 
-import os
-import select
 import sys
-from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import psutil
 
-
-def descendants(parent: psutil.Process, spared: Collection[int]) -> set[psutil.Process]:
-    """All but the children with the `spared` ids, and theirs."""
-    with suppress(psutil.Error):
-        others = (child for child in parent.children() if child.pid in spared)
-        theirs = {p for other in others for p in (other, *other.children(recursive=True))}
-        return set(parent.children(recursive=True)) - theirs
-    return set()
+VARIABLE = "RLTST_PRIVATE_RAY"
 
 
-def kill(processes: Iterable[psutil.Process]) -> None:
-    """psutil checks that an id has not passed to another process meanwhile."""
-    for process in processes:
+def _kill_marked(mark: str) -> bool:
+    """Whether there were any. psutil checks that an id has not passed to another process."""
+    everyone = psutil.process_iter(["environ"], ad_value=None)
+    marked = [p for p in everyone if (p.info["environ"] or {}).get(VARIABLE) == mark]
+    for process in marked:
         with suppress(psutil.Error):
             process.kill()
-
-
-def _watch() -> None:
-    parent, spared = psutil.Process(os.getppid()), {os.getpid(), *map(int, sys.argv[1:])}
-    seen: set[psutil.Process] = set()
-    while not select.select([sys.stdin], [], [], 1)[0]:
-        seen = {process for process in seen if process.is_running()} | descendants(parent, spared)
-    kill(seen)
+    return bool(marked)
 
 
 if __name__ == "__main__":
-    _watch()
+    sys.stdin.read()
+    while _kill_marked(sys.argv[1]):  # one may have forked meanwhile
+        pass

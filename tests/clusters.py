@@ -96,6 +96,7 @@ def cluster(bare=False):
         tempfile.TemporaryDirectory(prefix="ray") as folder,  # short, for the sockets' paths
         environment({"RAY_TMPDIR": folder, "HF_HUB_OFFLINE": "1"}),
         confined() as head,
+        environment({name: value for name, value in head.items() if name != "HOME"}),
     ):
         assert os.environ["RAY_AUTH_MODE"] == "token"
         nodes = Cluster(Path(folder), head["HOME"], bare)

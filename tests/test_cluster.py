@@ -1,14 +1,21 @@
 """Sizing workers, artifacts, and the deployment files. No Ray is started."""
 
 import json
+import os
+import secrets
+import subprocess
+import sys
 import tomllib
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
+import psutil
 import pytest
 import yaml
 
+from cluster import watchdog
 from cluster.artifacts import Store
 from cluster.claim import claim
 from cluster.errors import UserError
@@ -99,6 +106,21 @@ def test_the_ray_up_file_fits_rays_schema():
     config = yaml.safe_load((ROOT / "cluster" / "ray_up.yaml").read_text())
     jsonschema.validate(config, json.loads(schema.read_text()))
     assert config["head_node_type"] in config["available_node_types"]
+
+
+def test_the_watchdog_ends_marked_orphans_and_nothing_else():
+    def orphan(mark):
+        shell = ["sh", "-c", "sleep 60 >/dev/null & echo $!"]
+        env = os.environ | {watchdog.VARIABLE: mark}
+        return psutil.Process(int(subprocess.check_output(shell, env=env)))
+
+    mark = secrets.token_hex()
+    ours, other = orphan(mark), orphan(f"{mark}, another run's")
+    subprocess.run([sys.executable, "-P", watchdog.__file__, mark], input=b"", check=True)
+    assert other.status() != psutil.STATUS_ZOMBIE
+    other.kill()
+    with suppress(psutil.NoSuchProcess):
+        assert not ours.cmdline()  # a dying process has none
 
 
 def test_jobs_install_what_the_package_needs():
