@@ -12,7 +12,7 @@ from typing import Annotated
 import psutil
 import typer
 from msgspec.structs import replace
-from transformers import AutoTokenizer, BertConfig, BertModel
+from transformers import AutoTokenizer, BertConfig, BertModel, logging
 
 from benchmarks.commands import addressee_line
 from benchmarks.workload import row
@@ -48,6 +48,7 @@ def main(
     tokenizer: str = "google-bert/bert-base-uncased",
 ) -> None:
     """One input file, the sample as the target, and a tiny random encoder with real tokens."""
+    logging.disable_progress_bar()
     windows = list(read(find_files([logs]), cuts=(5, 10, 15)))
     with tempfile.TemporaryDirectory(prefix="rltst-") as scratch:
         encoder, pool = Path(scratch, "encoder"), Path(scratch, "pool.jsonl")
