@@ -13,6 +13,7 @@ import psutil
 import torch
 
 from benchmarks.workload import Workload, row
+from cluster.places import place
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.json_formats import discourse_json
 from tst_train.model.device import find_device
@@ -31,8 +32,9 @@ def _seconds(*arguments: object, times: int = 1) -> float:
     return median(found)
 
 
-def _discourse_file(path: Path, dialogues: list[Dialogue]) -> Path:
-    path.write_text("".join(json.dumps(discourse_json(d)) + "\n" for d in dialogues))
+def discourse_file(path: Path, dialogues: list[Dialogue]) -> Path:
+    """Write the dialogues to `path` as discourse JSON Lines."""
+    place(path).write_text("".join(json.dumps(discourse_json(d)) + "\n" for d in dialogues))
     return path
 
 
@@ -58,7 +60,7 @@ def commands(work: Workload) -> None:
     folder = work.folder
     row("rltst --help", f"{_seconds('--help', times=5):.2f} s")
     for count in (500, 50_000):
-        gold = _discourse_file(folder / "gold.jsonl", work.take(count))
+        gold = discourse_file(folder / "gold.jsonl", work.take(count))
         row(
             f"rltst evaluate, {count:,} dialogues",
             f"{_seconds('evaluate', gold, gold, times=3):.2f} s",
@@ -72,7 +74,7 @@ def commands(work: Workload) -> None:
             f"{count / seconds:,.0f} dialogues/s",
         )
     for count in (1, 500 * work.scale):
-        chats = _discourse_file(folder / "chats.jsonl", work.take(count))
+        chats = discourse_file(folder / "chats.jsonl", work.take(count))
         row(f"rltst parse, {count:,} dialogues", f"{_seconds('parse', work.saved, chats):.2f} s")
 
 

@@ -1,6 +1,5 @@
 """`python -m benchmarks.damage DATA`: how well each method tells clean dialogues from damaged."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,13 +10,13 @@ import torch
 import typer
 from msgspec.structs import replace
 
+from benchmarks.commands import discourse_file
 from benchmarks.workload import row
 from cluster.artifacts import parquet_files, read_parquet
 from cluster.places import place
 from rl_select.selection import select
 from rl_select.settings import Method, SelectSettings
 from tst_train.corpora.dialogue import Dialogue
-from tst_train.corpora.json_formats import discourse_json
 from tst_train.corpora.read import read
 from tst_train.pipeline import open_run
 from tst_train.recipe import load_recipe
@@ -45,7 +44,8 @@ class _EncodedOnce(DiscourseTask):
     """Keeps its vectors on disk, for every worker, method and seed."""
 
     def encode(self, examples: pa.Table) -> Encoded:
-        folder = Path(self.model_folder.uri).parents[2] / "encoded"
+        warm_up = Path(self.model_folder.uri).parent  # its name changes with the encoder
+        folder = warm_up.parents[1] / "encoded" / warm_up.name
         file = folder / f"{hash(tuple(examples['row'].to_pylist())):x}.pt"
         if not file.exists():
             with place(file).writing() as scratch:
@@ -68,9 +68,8 @@ def _write_corpora(train: Path, out: Path, size: int) -> None:
         for n, dialogue in enumerate(drawn[_TARGET : _TARGET + size])
         for kind in [kinds[n % len(kinds)]]
     ]
-    for name, part in (("target", drawn[:_TARGET]), ("pool", pool)):
-        lines = (json.dumps(discourse_json(d)) + "\n" for d in part)
-        place(out / f"{name}.jsonl").write_text("".join(lines))
+    discourse_file(out / "target.jsonl", drawn[:_TARGET])
+    discourse_file(out / "pool.jsonl", pool)
 
 
 def main(

@@ -199,9 +199,8 @@ class DiscourseTask:
     def _nudged(self) -> list[Head]:
         uphill = _gradient(self._head, self._dev[0], lambda parents, g: parents.exp() * g.earns)
         scale = _NUDGE / (torch.nn.utils.get_total_norm(uphill.values()) + 1e-12)
-        heads = [deepcopy(self._head), deepcopy(self._head)]
+        heads = [self._with({}), self._with({})]
         for head, sign in zip(heads, (-1, 1), strict=True):
-            head.gru.flatten_parameters()
             _move(head, self._head, uphill, sign * scale)
         return heads
 
