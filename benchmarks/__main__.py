@@ -12,10 +12,10 @@ import typer
 
 from benchmarks import arithmetic, commands, on_ray
 from benchmarks.workload import Workload, made_up, random_bert, row
+from cluster.device import fastest_dtype, find_device
 from cluster.session import Session
 from cluster.settings import ClusterSettings
 from tst_train.corpora.read import find_files, read
-from tst_train.model.device import fastest_dtype, find_device
 
 
 class Part(StrEnum):

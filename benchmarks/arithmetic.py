@@ -114,6 +114,7 @@ def reward(work: Workload, published_training: float, published_parsing: float) 
     """Score 100, train on 50, parse 500. Published's time is scaled up from its measured rates."""
     task = work.task()
     encoded = task.encode(to_table(work.take(100, 500)))
+    task.reward(encoded, np.ones(100, bool))  # finds the step's size, once for a mini-batch
     rng = np.random.default_rng(0)
 
     def rewards(_: int) -> float:

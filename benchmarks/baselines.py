@@ -12,9 +12,9 @@ from torch import Tensor
 from transformers import AutoModel
 
 from benchmarks.workload import Workload
+from cluster.device import fastest_dtype
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.model.batch import Batch, Graph, sorted_batches
-from tst_train.model.device import fastest_dtype
 from tst_train.model.head import State
 
 _PUBLISHED_TOKENS = 380

@@ -13,10 +13,10 @@ import psutil
 import torch
 
 from benchmarks.workload import Workload, row
+from cluster.device import find_device
 from cluster.places import place
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.json_formats import discourse_json
-from tst_train.model.device import find_device
 from tst_train.model.store import Model
 from tst_train.training.loop import Trainer
 from tst_train.training.settings import LoopSettings

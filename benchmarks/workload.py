@@ -14,10 +14,11 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
+from cluster.device import fastest_dtype
 from cluster.places import place
 from tst_train.corpora.dialogue import Dialogue, Link
 from tst_train.corpora.labels import inventory
-from tst_train.model.device import fastest_dtype
+from tst_train.corpora.shards import to_table
 from tst_train.model.encoder import Config
 from tst_train.model.settings import ModelSettings
 from tst_train.model.store import Model
@@ -94,9 +95,8 @@ class Workload:
     def task(self) -> DiscourseTask:
         """The selector's task, with 500 dev dialogues."""
         save_windows([self.model.windower(self.take(500))], self.folder / "dev.arrow")
-        return DiscourseTask(
-            place(self.saved), place(self.folder / "dev.arrow"), pa.array([], pa.string())
-        )
+        dev, nothing = place(self.folder / "dev.arrow"), pa.array([], pa.string())
+        return DiscourseTask(place(self.saved), dev, nothing, to_table([]))
 
     def flops(self, dialogues: list[Dialogue]) -> float:
         """The whole encoder's forward arithmetic for these dialogues' real tokens."""

@@ -18,6 +18,8 @@ from rl_select.policy import Policy, Rollouts, actor_critic_loss
 from rl_select.settings import SelectSettings
 
 _CREDIT = "credit"
+_STEPS = 4
+"""On each round's rollouts, which cost far more than a step does."""
 
 
 class SelectorModule(TorchRLModule, ValueFunctionAPI):
@@ -62,7 +64,7 @@ class SelectorLearner(TorchLearner):
         return policy
 
     def learn(self, states: Tensor, rollouts: Rollouts) -> dict[str, float]:
-        """Take one step, and return the figures to log."""
+        """Take a few steps, and return the figures to log."""
         columns = {
             Columns.OBS: states,
             Columns.ACTIONS: rollouts.actions,
@@ -70,7 +72,9 @@ class SelectorLearner(TorchLearner):
             _CREDIT: rollouts.credit,
         }
         batch = SampleBatch({name: column.numpy() for name, column in columns.items()})
-        self.update(batch=MultiAgentBatch({DEFAULT_MODULE_ID: batch}, len(states)))
+        self.figures = {}
+        for _ in range(_STEPS):
+            self.update(batch=MultiAgentBatch({DEFAULT_MODULE_ID: batch.copy()}, len(states)))
         return self.figures
 
     def compute_loss_for_module(
@@ -79,5 +83,6 @@ class SelectorLearner(TorchLearner):
         """The loss of one mini-batch."""
         rollouts = Rollouts(batch[Columns.ACTIONS], batch[Columns.REWARDS][0], batch[_CREDIT])
         scores, values = fwd_out[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.VF_PREDS]
-        loss, self.figures = actor_critic_loss(scores, values, rollouts, self.settings)
+        loss, figures = actor_critic_loss(scores, values, rollouts, self.settings)
+        self.figures = self.figures or figures  # later steps have already seen this batch
         return loss

@@ -20,6 +20,8 @@ from rl_select.settings import SelectSettings
 
 FORMAT = "rltst-policy/1"
 FILE = "policy.safetensors"
+EXEMPLARS = "exemplars.json"
+"""The scores of the task's exemplars, if it has any."""
 TASK_FOLDER = "task"
 """Where a saved selector keeps what `Task.save` wrote."""
 _HIDDEN = 32
@@ -30,6 +32,14 @@ def standardise(values: Tensor, like: Tensor) -> Tensor:
     """Equation 7: `values` in standard deviations of `like`. A constant gives zeros."""
     spread, mean = torch.std_mean(like.double(), correction=0)  # fp32's rounding would outweigh ε
     return ((values.double() - mean) / (spread + 1e-9)).clamp(-_OUTLIER, _OUTLIER).float()
+
+
+def ranks(values: Tensor) -> Tensor:
+    """How many of `values` are below each; a tie counts half."""
+    ordered = values.sort().values
+    return (
+        torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
+    ) / 2
 
 
 class Policy(nn.Module):
@@ -46,6 +56,8 @@ class Policy(nn.Module):
             nn.Sequential(nn.Linear(features, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, 1))
             for _ in range(2)
         )
+        # A random first preference would take long to fade.
+        nn.init.zeros_(self.actor.get_parameter("2.weight"))
 
     def calibrate(self, states: Tensor) -> None:
         """Fix the scale of each feature from a sample [n, features]."""
@@ -60,6 +72,11 @@ class Policy(nn.Module):
 
     def score(self, states: np.ndarray) -> np.ndarray:
         """The actor's score for each state; higher is better."""
+        if states.shape[1] != len(self.mean):
+            raise UserError(
+                f"the selector learnt from states of {len(self.mean)} numbers, but this task's "
+                f"have {states.shape[1]}; it was made for another task"
+            )
         with torch.no_grad():
             return self.forward(torch.tensor(states, dtype=torch.float32))[0].numpy()
 
@@ -81,6 +98,13 @@ class Policy(nn.Module):
         policy = cls(len(weights["mean"]))
         policy.load_state_dict(weights)
         return policy
+
+
+def bar_score(selector: Place | None, share: float) -> float:
+    """The score that this share of the exemplars falls short of; without them, one out of reach."""
+    if share == 1 or not (selector and (selector / EXEMPLARS).exists()):
+        return np.inf
+    return float(np.quantile((selector / EXEMPLARS).read_json(), share))
 
 
 class Rollouts(NamedTuple):
@@ -105,8 +129,9 @@ def actor_critic_loss(
     rollouts' (unbiased, noisy), and the critic's value (steady, only as good as the credit).
     """
     policy = choices(scores)
+    places = ranks(rollouts.rewards)  # one ruinous rollout must not drown the others' order
     # A standardised reward sums m terms (action - p) * worth, of spread 1/2: this undoes that.
-    measured = standardise(rollouts.rewards, rollouts.rewards) * len(scores) ** 0.5 / 2
+    measured = standardise(places, places) * len(scores) ** 0.5 / 2
     expected = (rollouts.actions - policy.probs) * values[:, None]
     advantage = torch.lerp(expected, measured, settings.reward_weight).detach()
     entropy = policy.entropy().mean()

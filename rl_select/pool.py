@@ -11,12 +11,16 @@ import pyarrow.parquet as pq
 from cluster.artifacts import read_parquet
 from cluster.errors import UserError
 from cluster.places import Place, in_threads, place
+from rl_select.repeats import Prints, spread_out
 from rl_select.task import Task
 
 FORMAT = "rltst-scores/1"
+ORIGIN = "_origin"
+"""A struct of `source`, `row` and `id`, in a pool whose own columns may have those names."""
+_ORDER = "order.npz"
 _SAMPLED_SHARDS = 64
 _NONE_ELIGIBLE = (
-    "no auxiliary example can be selected: each has no label or repeats dev or test text; "
+    "no auxiliary example can be selected: each lacks a usable label or repeats dev or test text; "
     "add other data, or set auxiliary=[]"
 )
 
@@ -51,6 +55,8 @@ def score_shard(
         scores[eligible] = score(table.filter(eligible))
     if not np.isfinite(scores).all():
         raise UserError(f"the selector gave a score that is not a number, in {shard}")
+    if ORIGIN in table.column_names:
+        table = pa.Table.from_struct_array(table[ORIGIN])
     table = table.select(["source", "row", "id"])
     table = table.append_column("score", pa.array(scores, mask=~eligible))
     with out.writing() as scratch:
@@ -72,25 +78,44 @@ def unscored(shards: Sequence[Place], scored: Place) -> list[Place]:
     ]
 
 
-def write_subset(shards: Sequence[Place], scored: Place, keep: float, folder: Path) -> None:
-    """Keep the best share of the pool: write `scores/`, `subset/` and `summary.json`."""
+def write_order(
+    task: object, shards: Sequence[Place], scored: Place, bar: float, seed: int, folder: Path
+) -> None:
+    """Write the order in which to take the eligible examples, by their numbers in the pool.
+
+    Those that reach the score `bar` come first, shuffled: the very best are much alike.
+    """
     columns = in_threads(lambda s: read_parquet(scored / s.name, ["score"])[0].to_numpy(), shards)
     scores = np.concatenate(columns)  # null has become NaN
     if not (eligible := int(np.isfinite(scores).sum())):
         raise UserError(_NONE_ELIGIBLE)
-    kept = min(max(round(keep * len(scores)), 1), eligible)
-    selected = np.zeros(len(scores), bool)
-    ties = np.random.default_rng(0).random(len(scores))  # by order, the first files would win them
-    selected[np.lexsort((ties, -scores))[:kept]] = True
+    ties = np.random.default_rng(seed).random(len(scores))  # else the first files would win them
+    order = np.lexsort((ties, -np.minimum(scores, bar)))[:eligible]
+    if hasattr(task, "pieces"):
+        prints = in_threads(lambda shard: Prints.of(task.pieces(read_parquet(shard))), shards)
+        order = spread_out(order, prints)
+    np.savez(folder / _ORDER, order=order, sizes=list(map(len, columns)))
+
+
+def write_subset(
+    shards: Sequence[Place], scored: Place, ordered: Place, keep: float, folder: Path
+) -> None:
+    """Keep the first share of the order: write `scores/`, `subset/` and `summary.json`."""
+    with (ordered / _ORDER).reading() as path, np.load(path) as saved:
+        order, sizes = saved["order"], saved["sizes"]
+    selected = np.zeros(total := int(sizes.sum()), bool)
+    selected[order[: max(round(keep * total), 1)]] = True
 
     def write(shard: Place, mask: np.ndarray) -> None:
         table = read_parquet(scored / shard.name).append_column("selected", pa.array(mask))
         pq.write_table(table, folder / "scores" / shard.name)
         if mask.any():
-            pq.write_table(read_parquet(shard).filter(mask), folder / "subset" / shard.name)
+            table = read_parquet(shard).filter(mask)
+            own = [name for name in table.column_names if name != ORIGIN]
+            pq.write_table(table.select(own), folder / "subset" / shard.name)
 
     (folder / "scores").mkdir()
     (folder / "subset").mkdir()
-    in_threads(write, shards, np.split(selected, np.cumsum(list(map(len, columns)))[:-1]))
-    summary = {"examples": len(scores), "excluded": len(scores) - eligible, "selected": kept}
+    in_threads(write, shards, np.split(selected, np.cumsum(sizes)[:-1]))
+    summary = {"examples": total, "excluded": total - len(order), "selected": int(selected.sum())}
     place(folder / "summary.json").write_json(summary)

@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from cluster.resources import ON_HEAD
 from cluster.session import Session
 from rl_select.health import warnings
 from rl_select.methods import check_supports, scorer
-from rl_select.policy import Policy
-from rl_select.pool import score_shard, write_subset
+from rl_select.policy import Policy, bar_score
+from rl_select.pool import score_shard, write_order, write_subset
 from rl_select.settings import BLIND, SelectSettings
 from rl_select.task import Task
 
@@ -38,6 +39,12 @@ class Selection:
         self.chosen.copy_to(folder)
         if self.selector:
             self.selector.copy_to(folder / "selector")
+
+    def describe(self, unusable: str) -> str:
+        """The counts, for people. `unusable` says what besides a leak excludes an example."""
+        counts = (self.chosen / "summary.json").read_json()
+        line = "kept {selected:,} of {examples:,} ({}, or dev or test text: {excluded:,})"
+        return line.format(unusable, **counts)
 
 
 def saved_selector(where: str, store: Store) -> Place:
@@ -71,7 +78,7 @@ def select(
         remote = _RemoteSelector(task, session, stack)
         learnt = saved_selector(settings.selector, store) if settings.selector else None
         if not learnt and method in _LEARNS:
-            learning = settings.model_dump(exclude={"keep"})
+            learning = settings.model_dump(exclude={"keep", "bar"})
             learnt = store.artifact("selector", inputs, pool, learning, seed)
             if not is_done(learnt):
                 remote.call(_LEARNS[method], shards, settings, seed, learnt)
@@ -85,11 +92,11 @@ def select(
             else:
                 remote.call("score", scorer(method, learnt), shards, scores)
     keep = 1.0 if method == "all" else settings.keep
-    chosen = store.make(
-        *("subset", scores, keep),
-        build=lambda folder: write_subset(shards, scores, keep, folder),
-        where=session.offload,
-    )
+    bar = bar_score(selector, settings.bar)
+    build = partial(write_order, task, shards, scores, bar, seed)
+    ordered = store.make("order", scores, bar, seed, build=build, where=session.offload)
+    build = partial(write_subset, shards, scores, ordered, keep)
+    chosen = store.make("subset", ordered, keep, build=build, where=session.offload)
     return Selection(chosen, scores, selector)
 
 

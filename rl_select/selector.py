@@ -4,22 +4,26 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import ray
 import torch
 
 from cluster.artifacts import WORK, finish
 from cluster.crew import Crew
-from cluster.places import Place
+from cluster.places import Place, place
 from cluster.progress import Report
 from cluster.resources import Workers
+from rl_select.average import Average
 from rl_select.health import check_signal, numbers, write_curves
 from rl_select.learner import SelectorLearner
 from rl_select.methods import Scorer
-from rl_select.policy import TASK_FOLDER, Rollouts, choices, standardise
+from rl_select.policy import EXEMPLARS, TASK_FOLDER, Rollouts, choices, standardise
 from rl_select.pool import draw_batches, unscored
 from rl_select.settings import SelectSettings
 from rl_select.task import Task
 from rl_select.worker import Worker
+
+_EXEMPLARS, _PART = 256, 64
 
 
 class Selector:
@@ -35,14 +39,17 @@ class Selector:
     def train(
         self, shards: Sequence[Place], settings: SelectSettings, seed: int, artifact: Place
     ) -> None:
-        """Learn on mini-batches drawn from the pool; write the policy and its history.
+        """Learn on mini-batches of the pool until the ranking settles; write policy and history.
 
         All but the rewards is quick and seeded, so a log of them is the whole checkpoint.
         """
         started = time.monotonic()
         encoded, states, credits = self._study(shards, settings, seed)
+        if not torch.cat(credits).any():  # the critic has nothing to say
+            settings = settings.model_copy(update={"reward_weight": 1.0})
         learner = SelectorLearner(states[0].shape[1], settings, seed)
         learner.policy.calibrate(torch.cat(states))
+        average = Average(learner.policy, torch.cat(states))
         draws = torch.Generator().manual_seed(seed)
         log, logged = artifact / WORK / "rewards.json", time.monotonic()
         try:
@@ -64,13 +71,22 @@ class Selector:
             rewards, busy = torch.tensor(rounds[number]).T
             rollouts = Rollouts(actions, numbers("reward", rewards), credits[k])
             figures = learner.learn(states[k], rollouts)
+            figures["stability"] = average.add(learner.policy)
             times = {"seconds": time.monotonic() - began, "worker_seconds": busy.sum().item()}
             history.append(figures | times)
-            self.report("select", number + 1, settings.rounds, f"reward {rewards.mean():.2f}")
+            settled = figures["stability"] > settings.stable
+            done = settings.rounds if settled else number + 1
+            self.report("select", done, settings.rounds, f"reward {rewards.mean():.2f}")
+            if settled:
+                break
         check_signal(history, torch.cat(credits))
+        exemplars = self._exemplar_states(seed)
         with artifact.writing() as folder:
             folder.mkdir()
-            learner.policy.save(folder)
+            average.policy.save(folder)
+            if len(exemplars):
+                scores = numbers("states", torch.tensor(average.policy.score(exemplars)))
+                place(folder / EXEMPLARS).write_json(sorted(scores.tolist()))
             self.task.save(folder / TASK_FOLDER)
             write_curves(history, folder / "tensorboard")
         (artifact / "history.json").write_json(history)
@@ -98,6 +114,14 @@ class Selector:
             self.report("encode", len(found), len(batches))
         encoded, states, credits = zip(*(found[n] for n in range(len(batches))), strict=True)
         return list(encoded), list(states), [standardise(c, torch.cat(credits)) for c in credits]
+
+    def _exemplar_states(self, seed: int) -> np.ndarray:
+        """Those of a sample; none if the task has no exemplars."""
+        if not hasattr(self.task, "exemplars") or not len(table := self.task.exemplars()):
+            return np.empty(0)
+        rows = np.random.default_rng(seed).permutation(len(table))[:_EXEMPLARS]
+        parts = [(table.take(rows[n : n + _PART]),) for n in range(0, len(rows), _PART)]
+        return np.concatenate(self.crew.map("states", parts))
 
     def score(self, scorer: Scorer, shards: Sequence[Place], artifact: Place) -> None:
         """Have the workers score each shard that `artifact` has no scores for yet."""

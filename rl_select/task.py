@@ -14,7 +14,7 @@ class Task(Protocol[Encoded]):
     """A model trained on the target, with its dev set.
 
     It is pickled to every worker, so it should load the model on first use. Examples come as rows
-    of the pool's shards, which have the columns `source`, `row` and `id` beside the task's own.
+    of the pool, with a few columns for bookkeeping beside the task's own.
     """
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
@@ -34,6 +34,16 @@ class Task(Protocol[Encoded]):
 
     def save(self, folder: Path) -> None:
         """Write what `encode` and `states` need into a new folder."""
+
+
+class Varied(Protocol):
+    """What keeps a subset varied. A task has only those that it wants."""
+
+    def pieces(self, examples: pa.Table) -> pa.ListArray:
+        """[n] each one's text in parts, by which near-duplicates are found. Needs no model."""
+
+    def exemplars(self) -> pa.Table:
+        """Good examples that the model has not trained on, such as dev. They set `select.bar`."""
 
 
 Weights = dict[str, Tensor]

@@ -27,7 +27,13 @@ class Worker:
     def study(self, examples: pa.Table) -> tuple[Any, np.ndarray, np.ndarray]:
         """A mini-batch encoded, once for all its rewards; and its states and credit."""
         encoded = self.task.encode(examples)
+        # What a first reward caches in `encoded` then travels with it to the other workers.
+        self.task.reward(encoded, np.ones(len(examples), bool))
         return encoded, self.task.states(encoded), self.task.credit(encoded)
+
+    def states(self, examples: pa.Table) -> np.ndarray:
+        """What the policy sees of these examples."""
+        return self.task.states(self.task.encode(examples))
 
     def reward(self, encoded: Any, chosen: np.ndarray) -> tuple[float, float]:
         """The dev metric after training on the chosen examples, and the seconds that it took."""

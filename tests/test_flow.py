@@ -52,6 +52,9 @@ def test_the_run_folder(finished, tmp_path):
     kept = [d.id for d in read(sorted((run / "selection" / "subset").iterdir()))]
     assert kept == scores.filter(scores["selected"])["id"].to_pylist()
     assert len(kept) == 30
+    exported = read(sorted((run / "selection" / "export").iterdir()))
+    assert [d.id for d in exported] == kept
+    assert len(json.loads((run / "selection/selector/exemplars.json").read_text())) == 40
     assert f"{metrics['test']['link_f1']:.1f}" in (run / "report.html").read_text()
 
 
@@ -106,7 +109,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(finished, settings, tm
     assert json.loads((run / "metrics.json").read_text())["stages"]["tst"]["alpha"] == 0.5
     before = stages(run)
     rltst("select", *settings, "select.keep=0.5", "--out", run)
-    assert [name.split("-")[0] for name in stages(run) - before] == ["subset"]
+    assert {name.split("-")[0] for name in stages(run) - before} == {"subset", "export"}
     assert len(pq.read_table(run / "selection" / "subset")) == 75
     rltst("run", *settings, "auxiliary=[]", "--out", run)
     assert list(json.loads((run / "metrics.json").read_text())["stages"]) == ["warm_up"]

@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch.nn import functional as F  # noqa: N812
 
+from cluster.device import prefetched
 from cluster.places import place
 from tests.helpers import needs_gpu, sample
 from tst_train.corpora.shards import to_table
 from tst_train.model.batch import Batch
-from tst_train.model.device import prefetched
 from tst_train.model.store import Model
 from tst_train.model.windows import load_windows
 from tst_train.selection import task as discourse
@@ -57,8 +57,9 @@ def test_a_replayed_reward_equals_an_eager_one(trained, start, monkeypatch):
     monkeypatch.setattr(discourse, "_RATE", 3.0)
 
     def rewards():
+        dev = to_table(sample("dev"))
         task = discourse.DiscourseTask(
-            place(trained), place(start / "dev.arrow"), fingerprints([to_table(sample("dev"))])
+            place(trained), place(start / "dev.arrow"), fingerprints([dev]), dev
         )
         encoded = task.encode(to_table(sample("auxiliary")[:40]))
         return [task.reward(encoded, np.arange(40) < n) for n in (0, 5, 40)]

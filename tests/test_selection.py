@@ -12,9 +12,9 @@ from cluster.settings import ClusterSettings
 from rl_select.health import warnings
 from rl_select.paper import paper_loss
 from rl_select.policy import Policy, Rollouts, actor_critic_loss, choices
-from rl_select.pool import score_shard, write_subset
 from rl_select.selection import select
 from rl_select.settings import SelectSettings
+from rl_select.steps import felt_rate
 from tests import toy_task
 from tests.helpers import sample
 from tst_train.corpora.dialogue import Dialogue
@@ -50,8 +50,9 @@ def run(tmp_path_factory):
 
 @pytest.fixture
 def task(trained, start):
+    dev = to_table(sample("dev"))
     return discourse.DiscourseTask(
-        place(trained), place(start / "dev.arrow"), fingerprints([to_table(sample("dev"))])
+        place(trained), place(start / "dev.arrow"), fingerprints([dev]), dev
     )
 
 
@@ -83,7 +84,8 @@ def test_a_death_changes_no_score(session, run, unbroken, victim, tmp_path):
     task = toy_task.DyingTask(victim, tmp_path)
     assert run(session, victim, workers=2, task=task)[1].equals(unbroken[1])
     assert task.killed.exists()
-    assert 400 <= task.rewards.stat().st_size <= 416  # at most two rounds are done again
+    needed = 8 * len((unbroken[0].selector / "history.json").read_json()) + 6  # one a mini-batch
+    assert needed <= task.rewards.stat().st_size <= needed + 22  # at most two rounds are done again
 
 
 def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run, unbroken):
@@ -99,7 +101,6 @@ def test_the_selector_learns_from_rewards_whatever_the_worker_count(session, run
         == scores[scores.selected].row.tolist()
     )
     assert scores.selected.sum() == 120
-    assert len((chosen.selector / "history.json").read_json()) == 50
     assert run(session, "other", workers=1)[1].equals(scores)
     assert run(session, "applied", selector=str(chosen.selector))[1].equals(scores)
     # Another share reuses the scores: this task could not make them.
@@ -144,12 +145,23 @@ def test_the_curves_are_logged_for_tensorboard(unbroken):
     assert "collapsed (entropy 0.010)" in collapsed
 
 
-def test_tied_scores_favour_no_part_of_the_pool(tmp_path):
-    pq.write_table(toy_task.examples(1000, 0), shard := tmp_path / "0.parquet")
-    scored = place(tmp_path / "scored")
-    score_shard(toy_task.ToyTask(), lambda rows: 0, place(shard), scored / shard.name)
-    write_subset([place(shard)], scored, 0.2, tmp_path)
-    assert 400 < pq.read_table(tmp_path / "subset")["row"].to_numpy().mean() < 600
+def test_it_stops_once_the_ranking_is_stable(session, run, unbroken):
+    history = (unbroken[0].selector / "history.json").read_json()
+    stable = [figures["stability"] > 0.99 for figures in history]
+    assert stable == [False] * (len(history) - 1) + [True]
+    assert 10 < len(history) < 50
+    longer = run(session, "longer", workers=1, stable=1, rounds=len(history) + 2)[0]
+    assert len((longer.selector / "history.json").read_json()) == len(history) + 2
+
+
+def test_a_selector_for_another_task_is_refused():
+    with pytest.raises(UserError, match="states of 8 numbers, but this task's have 2"):
+        Policy(8).score(np.zeros((5, 2)))
+
+
+def test_a_rewards_step_is_the_least_that_is_felt():
+    assert felt_rate(lambda rate: 80 - rate, 80, 1) == 2**1.5
+    assert felt_rate(lambda rate: 80, 80, 1) == 16
 
 
 def test_equation_8():
@@ -189,8 +201,7 @@ def test_with_constant_rewards_the_critic_leads_the_actor():
     assert np.corrcoef(policy.score(states.numpy()), states[:, 1])[0, 1] > 0.9
 
 
-def test_a_reward_is_dev_link_f1_after_one_sgd_step(task, trained, start, monkeypatch):
-    monkeypatch.setattr(discourse, "_RATE", 3.0)
+def test_a_reward_is_dev_link_f1_after_one_sgd_step(task, trained, start):
     pool, chosen = sample("auxiliary")[:40], np.arange(40) % 3 == 0
     encoded, model, dev = (
         task.encode(to_table(pool)),
@@ -203,6 +214,7 @@ def test_a_reward_is_dev_link_f1_after_one_sgd_step(task, trained, start, monkey
     (network(Batch.of(windows, network.device), "discourse") / link_count(windows)).backward()
     torch.optim.SGD(network.head.parameters(), 3.0).step()
     expected = network.count(dev).scores()["link_f1"]
+    encoded.rate = 3.0
     assert abs(expected - untrained) > 1
     assert task.reward(encoded, chosen) == pytest.approx(expected, abs=0.5)
     assert task.reward(encoded, np.zeros(40, bool)) == pytest.approx(untrained, abs=0.5)

@@ -61,7 +61,7 @@ class DyingTask(ToyTask):
     def reward(self, examples, chosen):
         with self.rewards.open("a") as tally:
             tally.write(".")
-        if self.victim != "scorer" and self.rewards.stat().st_size > 200:
+        if self.victim != "scorer" and self.rewards.stat().st_size > 60:
             self.strike()
         return super().reward(examples, chosen)
 

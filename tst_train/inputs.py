@@ -25,6 +25,12 @@ def dialogues_in(folder: Place) -> Iterator[Dialogue]:
     return read(parquet_files(folder))
 
 
+def content_of(model: Place) -> str:
+    """What a model is known by: its folder's content, or its name on the Hub."""
+    files = [model / name for name in model.files() if "/" not in name]
+    return digest(files) if files else str(model)
+
+
 class Inputs:
     """Each is an artifact. `corpora` has train and dev, and may have test and auxiliary."""
 
@@ -58,7 +64,6 @@ class Inputs:
         recipe, train = self.recipe, self.corpora["train"]
         toy = all(Path(path).is_relative_to(SAMPLE) for path in recipe.target.train)
         origin = locate(recipe.init) if recipe.init else place(recipe.encoder)
-        files = [origin / name for name in origin.files() if "/" not in name]
 
         def build(folder: Path) -> None:
             labels = inventory(dialogues_in(train))
@@ -73,7 +78,7 @@ class Inputs:
             model.toy = toy
             model.save(folder / "model")
 
-        inputs = digest(files) if files else str(origin), recipe.model, train, recipe.seed
+        inputs = content_of(origin), recipe.model, train, recipe.seed
         return self.store.make("start", *inputs, build=build)
 
     @cached_property

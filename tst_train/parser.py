@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from msgspec.structs import replace
 
+from cluster.device import find_device, prefetched
 from cluster.places import Place
 from cluster.progress import say
 from tst_train.corpora.dialogue import Dialogue, in_groups
 from tst_train.model.card import TOY_NOTICE
-from tst_train.model.device import find_device, prefetched
 from tst_train.model.store import Model, locate
 from tst_train.views.formats import tree
 

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cluster.errors import UserError
 from cluster.places import Place
 from tst_train.corpora.dialogue import Dialogue
-from tst_train.corpora.tables import Columns, Row, RowError, is_header, read_table, to_rows
-from tst_train.corpora.text import LONGEST, opened
+from tst_train.corpora.tables import MESSAGE, Columns, Row, RowError, is_header, read_table, to_rows
+from tst_train.corpora.text import LONGEST, Text, opened
 
 _TITLE_LINES = 30
 
@@ -37,37 +37,43 @@ def layouts(head: str) -> Iterator[Layout]:
                 )
 
 
-def find_layout(head: str, columns: Columns) -> Layout | None:
-    """The first that names a speaker column and a text column."""
-    return next((layout for layout in layouts(head) if is_header(layout.header, columns)), None)
+def find_layout(head: str, columns: Columns, needed: Sequence[str] = MESSAGE) -> Layout | None:
+    """The first that names a column for each of the `needed` roles."""
+    return next(
+        (found for found in layouts(head) if is_header(found.header, columns, needed)), None
+    )
+
+
+def cells(text: Text, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Each row under the header, and its last line.
+
+    A space after a delimiter is part of the text, unless the header has one after each.
+    """
+    csv.field_size_limit(LONGEST)
+    lines = text.lines()
+    top = next(islice(lines, layout.skip, None))
+    spaced = top.count(layout.delimiter) == top.count(f"{layout.delimiter} ")
+    ended = text.line
+    try:
+        for row in csv.reader(
+            lines, delimiter=layout.delimiter, skipinitialspace=spaced, strict=True
+        ):
+            yield (ended := text.line), row
+    except csv.Error as error:
+        text.line = ended + 1
+        raise ValueError(
+            f'a quotation mark is out of place ({error}); write "a ""quoted"" word" like so'
+        ) from error
 
 
 def read_delimited(
     path: Place, layout: Layout, columns: Columns, oddities: Counter[str]
 ) -> Iterator[Dialogue]:
-    """A space after a delimiter is part of the text, unless the header has one after each."""
-    csv.field_size_limit(LONGEST)
+    """The dialogues of a table with a row for each message."""
 
     def rows() -> Iterator[Row]:
         with opened(path) as text:
-            lines = text.lines()
-            top = next(islice(lines, layout.skip, None))
-            spaced = top.count(layout.delimiter) == top.count(f"{layout.delimiter} ")
-            reader = csv.reader(
-                lines, delimiter=layout.delimiter, skipinitialspace=spaced, strict=True
-            )
-            ended = text.line
-            try:
-                for row in to_rows(
-                    layout.header, ((text.line, cells) for cells in reader), columns
-                ):
-                    yield row
-                    ended = text.line
-            except csv.Error as error:
-                text.line = ended + 1
-                raise ValueError(
-                    f'a quotation mark is out of place ({error}); write "a ""quoted"" word" like so'
-                ) from error
+            yield from to_rows(layout.header, cells(text, layout), columns)
 
     try:
         yield from read_table(rows, oddities)

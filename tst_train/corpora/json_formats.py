@@ -1,8 +1,9 @@
 """Discourse, `messages` and addressee JSON: as JSON Lines, one array or indented objects."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import ijson
 import msgspec
@@ -75,9 +76,18 @@ def from_record(record: object, oddities: Counter[str]) -> Dialogue:
     return _dialogue(msgspec.convert(record, _Record), oddities)
 
 
-def read_json_stream(
-    chunks: Iterable[str], oddities: Counter[str], *, array: bool
-) -> Iterator[Dialogue]:
+def json_shape(head: str) -> Literal["lines", "array", "objects"] | None:
+    """How a file that begins with `head` holds its records, if it is JSON."""
+    start = head.lstrip()
+    if not re.match(r'\[\s*([{\]]|$)|\{\s*(["}]|$)', start):
+        return None
+    first, more, _ = start.partition("\n")
+    if start[0] == "[":
+        return "array"
+    return "objects" if more and first.rstrip()[-1] in "{[," else "lines"
+
+
+def json_items(chunks: Iterable[str], *, array: bool) -> Iterator[Any]:
     """The items of an array, or objects that span several lines, without holding the file."""
     size = 0
 
@@ -97,7 +107,7 @@ def read_json_stream(
 
     try:
         for item in ijson.items(ijson.parse(events()), "item" if array else ""):
-            yield from_record(item, oddities)
+            yield item
             size = 0
     except ijson.JSONError as error:
         raise ValueError(f"JSON is malformed: {str(error).splitlines()[0]}") from error

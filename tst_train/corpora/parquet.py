@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,21 @@ from tst_train.corpora.json_formats import from_record
 from tst_train.corpora.shards import FORMAT, SHARD_ROWS, from_table
 from tst_train.corpora.tables import Columns, Row, RowError, find_roles, read_table, to_rows
 from tst_train.corpora.text import check_inflation
+
+WHOLE_DIALOGUES = {"edus", "messages", "ctx_spk"}
+"""A file with one of these columns has a row for each dialogue."""
+
+
+@contextmanager
+def opened_parquet(path: Place) -> Iterator[pq.ParquetFile]:
+    """Damage that is found in the block becomes one line that names the file."""
+    try:
+        with path.open() as raw, pq.ParquetFile(raw) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_inflation(raw.seek(0, 2), sum(group.total_byte_size for group in groups))
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(f"{path}: damaged Parquet file: {' '.join(str(error).split())}") from error
 
 
 def read_parquet_file(path: Place, columns: Columns, oddities: Counter[str]) -> Iterator[Dialogue]:
@@ -33,21 +49,17 @@ def read_parquet_file(path: Place, columns: Columns, oddities: Counter[str]) -> 
         return to_rows(used, cells, columns)
 
     try:
-        with path.open() as raw, pq.ParquetFile(raw) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_inflation(raw.seek(0, 2), sum(group.total_byte_size for group in groups))
+        with opened_parquet(path) as file:
             found = (file.schema_arrow.metadata or {}).get(b"format", b"")
             if found == FORMAT:
                 for batch in file.iter_batches(SHARD_ROWS):
                     yield from from_table(batch)
             elif found.startswith(b"rltst-"):
                 raise ValueError(f"its format is {found.decode()}, not {FORMAT.decode()}")
-            elif {"edus", "messages", "ctx_spk"} & set(file.schema_arrow.names):
+            elif WHOLE_DIALOGUES & set(file.schema_arrow.names):
                 yield from numbered((from_record(r, oddities) for r in records(file)), path)
             else:
                 yield from numbered(read_table(lambda: rows(file), oddities), path)
-    except (pa.ArrowException, OSError) as error:
-        raise UserError(f"{path}: damaged Parquet file: {' '.join(str(error).split())}") from error
     except ValueError as error:
         row = error.number if isinstance(error, RowError) else row
         raise UserError(f"{path}{f', row {row}' * bool(row)}: {error}") from error

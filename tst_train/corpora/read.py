@@ -89,17 +89,17 @@ def _by_format(
         return chat_logs.read_ouchi(text.lines(), oddities)
     if not (start := text.head.lstrip()):
         raise ValueError("the file is empty")
-    first, more, _ = start.partition("\n")
-    if re.match(r'\[\s*([{\]]|$)|\{\s*(["}]|$)', start):
+    if shape := json_formats.json_shape(start):
         text.record = 1
-        if start[0] == "[" or (more and first.rstrip()[-1] in "{[,"):
-            return json_formats.read_json_stream(text.chunks(), oddities, array=start[0] == "[")
-        return json_formats.read_json_lines(text.lines(), oddities)
+        if shape == "lines":
+            return json_formats.read_json_lines(text.lines(), oddities)
+        items = json_formats.json_items(text.chunks(), array=shape == "array")
+        return (json_formats.from_record(item, oddities) for item in items)
     if chat_logs.looks_like_log(start):
         return _read_log(path, text, cuts, oddities)
     layout = delimited.find_layout(text.head, columns)
     if not layout and not _TABLE_NAME.fullmatch(path.name):
-        if transcripts.looks_like_transcript(first):
+        if transcripts.looks_like_transcript(start.partition("\n")[0]):
             return _read_transcript(path)
         if not columns:
             raise ValueError(

@@ -10,6 +10,8 @@ from tst_train.corpora.dialogue import Dialogue, Link, addressee_links
 
 Columns = Mapping[str, str]
 """The user's own column name for some of the roles."""
+Cells = Iterable[tuple[int, Sequence[str]]]
+"""Numbered rows."""
 
 _TALK = ("dialogue", "dialog", "conversation", "conv", "chat", "thread", "session")
 ROLES = {
@@ -32,6 +34,8 @@ ROLES = {
     "label": ("relation", "relationtype"),
 }
 """Each role, and the other names that it goes by."""
+MESSAGE = ("speaker", "text")
+"""The roles that a table of messages must have."""
 
 EXPORTED = ["dialogue", "id", "speaker", "text", "reply_to", "relation", "probability"]
 """The header of the CSV that `parse` writes, whose cells have been through `guarded`."""
@@ -76,9 +80,9 @@ def _matching(header: Sequence[str], role: str, columns: Columns) -> list[int]:
     return own or [n for n, name in free if name in ROLES[role]]
 
 
-def is_header(cells: Sequence[str], columns: Columns) -> bool:
-    """Whether these cells name a speaker column and a text column."""
-    return all(_matching(cells, role, columns) for role in ("speaker", "text"))
+def is_header(cells: Sequence[str], columns: Columns, needed: Sequence[str]) -> bool:
+    """Whether these cells name a column for each of the `needed` roles."""
+    return all(_matching(cells, role, columns) for role in needed)
 
 
 def how_to_name(role: str) -> str:
@@ -86,42 +90,51 @@ def how_to_name(role: str) -> str:
     return f"name it with --column {role}=NAME (in a recipe, columns.{role})"
 
 
-def find_roles(header: Sequence[str], columns: Columns) -> dict[str, int]:
-    """The column of each role that has one."""
+def find_roles(
+    header: Sequence[str],
+    columns: Columns,
+    needed: Sequence[str] = MESSAGE,
+    wanted: Iterable[str] = ROLES,
+) -> dict[str, int]:
+    """The column of each `wanted` role that has one."""
     roles = {}
-    for role in ROLES:
+    for role in wanted:
         found = _matching(header, role, columns)
         if len(found) > 1:
             both = " and ".join(repr(header[n]) for n in found)
             raise ValueError(f"{both} could each be the {role} column; {how_to_name(role)}")
         if found:
             roles[role] = found[0]
-        elif role in ("speaker", "text") or role in columns:
+        elif role in needed or role in columns:
             names = ", ".join(repr(name[:30]) for name in header[:12])
-            wanted = repr(columns[role]) if role in columns else role
-            raise ValueError(f"no {wanted} column among {names}; {how_to_name(role)}")
+            missing = repr(columns[role]) if role in columns else role
+            raise ValueError(f"no {missing} column among {names}; {how_to_name(role)}")
     if "reply_to" in roles and "id" not in roles:
         raise ValueError(f"a reply-to column needs a column of message ids; {how_to_name('id')}")
     return roles
 
 
-def to_rows(
-    header: Sequence[str], cells: Iterable[tuple[int, Sequence[str]]], columns: Columns
-) -> Iterator[Row]:
-    """Numbered rows of cells by role. Empty rows, and the header again, are skipped."""
-    roles = find_roles(header, columns)
-    places = [roles.get(role) for role in ROLES]
-    width = max(n for n, name in enumerate(header) if name.strip()) + 1
-    exported, first = list(header) == EXPORTED, list(header)
+def filled(header: Sequence[str], cells: Cells, needed: Iterable[int]) -> Cells:
+    """The rows, each with its `needed` cells. Empty rows, and the header again, are skipped."""
+    width = max((n for n, name in enumerate(header) if name.strip()), default=0) + 1
+    first, last_needed = list(header), max(needed, default=0)
     for number, row in cells:
         if not "".join(row).strip() or list(row) == first:
             continue
         if len(row) > len(header) and "".join(row[width:]).strip():
             raise ValueError(f"{len(row)} cells under {width} headings; put quotes round such text")
-        if len(row) <= max(roles["speaker"], roles["text"]):
+        if len(row) <= last_needed:
             raise ValueError(
                 f"only {len(row)} of {width} cells; a text with line breaks needs quotes"
             )
+        yield number, row
+
+
+def to_rows(header: Sequence[str], cells: Cells, columns: Columns) -> Iterator[Row]:
+    """The rows' cells by role."""
+    roles = find_roles(header, columns)
+    places, exported = [roles.get(role) for role in ROLES], list(header) == EXPORTED
+    for number, row in filled(header, cells, [roles[role] for role in MESSAGE]):
         values = (row[n] if n is not None and n < len(row) else "" for n in places)
         found = Row._make([*(map(_unguarded, values) if exported else values), number])
         for role in ("speaker", "dialogue"):

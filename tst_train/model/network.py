@@ -7,9 +7,9 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from cluster.device import fastest_dtype, prefetched
 from tst_train.metrics import Counts
 from tst_train.model.batch import Batch, Graph, sorted_batches
-from tst_train.model.device import fastest_dtype, prefetched
 from tst_train.model.encoder import Config, PackedEncoder, StockEncoder, can_pack, shape_of
 from tst_train.model.head import Head, Task
 from tst_train.model.settings import ModelSettings

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from cluster.artifacts import parquet_files, seconds_of
+from cluster.device import find_device
 from cluster.places import Place, place
 from tst_train.corpora.labels import label_key
 from tst_train.inputs import dialogues_in
-from tst_train.model.device import find_device
 from tst_train.model.store import Model
 from tst_train.parser import Parser
 from tst_train.pipeline import Run

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rl_select.repeats import letters, owners
+
 _LETTERS = 28
 """Shorter than this, a text is taken for a stock phrase."""
 
@@ -17,27 +19,22 @@ def fingerprints(tables: Iterable[pa.Table]) -> pa.Array:
 
 def repeats(dialogues: pa.Table, held_out: pa.Array) -> np.ndarray:
     """[n] whether each dialogue shares a fingerprint with `held_out`."""
-    prints, owners = _fingerprints(dialogues)
+    prints, rows = _fingerprints(dialogues)
     leaks = np.zeros(len(dialogues), bool)
-    leaks[owners[pc.is_in(prints, held_out).to_numpy(zero_copy_only=False)]] = True
+    leaks[rows[pc.is_in(prints, held_out).to_numpy(zero_copy_only=False)]] = True
     return leaks
 
 
 def _fingerprints(dialogues: pa.Table) -> tuple[pa.Array, np.ndarray]:
     """Both ends of each long unit and of each whole dialogue, and the dialogue that each is from.
 
-    Only letters and digits count, so case, spacing and tokenization do not. Either end will do,
-    because one corpus keeps the addressee's name in front and another replaces a closing URL.
+    Either end will do, because one corpus keeps the addressee's name in front and another
+    replaces a closing URL.
     """
     texts = dialogues["texts"].combine_chunks()
-    pieces = pa.concat_arrays([texts.flatten(), pc.binary_join(texts, "")])
-    rows = np.arange(len(texts))
-    owners = np.concatenate([np.repeat(rows, texts.value_lengths().to_numpy()), rows])
-    letters = pc.replace_substring_regex(pc.utf8_lower(pieces), r"[^\pL\pN]+", "")
-    long = pc.greater_equal(pc.utf8_length(letters), _LETTERS)
-    letters, owners = letters.filter(long), owners[long.to_numpy(zero_copy_only=False)]
-    ends = (
-        pc.utf8_slice_codeunits(letters, 0, _LETTERS),
-        pc.utf8_slice_codeunits(letters, -_LETTERS),
-    )
-    return pa.concat_arrays(ends), np.tile(owners, 2)
+    plain = letters(pa.concat_arrays([texts.flatten(), pc.binary_join(texts, "")]))
+    rows = np.concatenate([owners(texts), np.arange(len(texts))])
+    long = pc.greater_equal(pc.utf8_length(plain), _LETTERS)
+    plain, rows = plain.filter(long), rows[long.to_numpy(zero_copy_only=False)]
+    ends = pc.utf8_slice_codeunits(plain, 0, _LETTERS), pc.utf8_slice_codeunits(plain, -_LETTERS)
+    return pa.concat_arrays(ends), np.tile(rows, 2)

@@ -8,37 +8,40 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
+from cluster.device import find_device, replayable
 from cluster.places import Place
+from rl_select.repeats import owners
+from rl_select.steps import felt_rate
 from rl_select.task import Weights
 from tst_train.corpora.shards import from_table
 from tst_train.metrics import Counts
 from tst_train.model.batch import Graph, Tokens, by_budget, sorted_batches
-from tst_train.model.device import find_device, replayable
 from tst_train.model.head import Head, link_losses
 from tst_train.model.store import Model
 from tst_train.model.windows import link_count, load_windows, sizes
 from tst_train.selection.leaks import repeats
 
 _RATE = 0.07
-"""Of a reward's one SGD step: enough to move dev F1 by more than a link or two."""
+"""The least for a reward's one SGD step."""
 _NUDGE = 0.02
 
 Batch = tuple[Tensor, Graph]
 
 
-class Encoded(NamedTuple):
+@dataclass
+class Encoded:
     """Windows, longest first, and their node vectors end to end."""
 
     windows: pa.Table
     vectors: Tensor
     shape: np.ndarray  # [dialogues, 2] units and speakers
+    rate: float | None = None  # of rewards on them, once that is known
 
     def only(self, chosen: np.ndarray) -> "Encoded":
         """The windows of the chosen dialogues."""
@@ -63,16 +66,19 @@ class DiscourseTask:
     model_folder: Place
     dev_windows: Place
     held_out: pa.Array
+    dev: pa.Table
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
         """Dialogues with a link to learn from, and no text from dev or test."""
-        links = examples["links"].combine_chunks()
-        parent, child, _ = (
-            part.to_numpy(zero_copy_only=False) for part in links.flatten().flatten()
-        )
-        owner = np.repeat(np.arange(len(links)), links.value_lengths().to_numpy())
-        linked = np.bincount(owner[parent < child], minlength=len(links)) > 0
-        return linked & ~repeats(examples, self.held_out)
+        return _linked(examples) & ~repeats(examples, self.held_out)
+
+    def exemplars(self) -> pa.Table:
+        """Dev."""
+        return self.dev.filter(_linked(self.dev))
+
+    def pieces(self, examples: pa.Table) -> pa.ListArray:
+        """A dialogue's units."""
+        return examples["texts"].combine_chunks()
 
     def encode(self, examples: pa.Table) -> Encoded:
         """Run the encoder."""
@@ -118,7 +124,9 @@ class DiscourseTask:
 
     def reward(self, examples: Encoded, chosen: np.ndarray) -> float:
         """Dev Link F1 after one SGD step on the chosen dialogues, with no dropout."""
-        return self._step(self._head, examples.only(chosen))
+        if examples.rate is None:
+            examples.rate = felt_rate(self._step(self._head, examples), self._unmoved, _RATE)
+        return self._step(self._head, examples.only(chosen))(examples.rate)
 
     def save(self, folder: Path) -> None:
         """Copy the parser, through which the policy sees."""
@@ -148,8 +156,8 @@ class DiscourseTask:
     def train_on(
         self, examples: Encoded, chosen: np.ndarray, weights: Weights
     ) -> tuple[float, Weights]:
-        """`reward`, but from the head's `weights`; and the weights after the step."""
-        reward = self._step(self._with(weights), examples.only(chosen))
+        """`reward`, but from the head's `weights` by the least step; and the weights after it."""
+        reward = self._step(self._with(weights), examples.only(chosen))(_RATE)
         return reward, {k: v.to("cpu", copy=True) for k, v in self._trial[0].state_dict().items()}
 
     def _with(self, weights: Weights) -> Head:
@@ -158,14 +166,21 @@ class DiscourseTask:
         head.gru.flatten_parameters()
         return head
 
-    def _step(self, start: Head, taken: Encoded) -> float:
-        """Leave the trial head one SGD step from `start`, and give its dev Link F1."""
+    def _step(self, start: Head, taken: Encoded) -> Callable[[float], float]:
+        """From a rate to dev Link F1. It leaves the trial head one SGD step from `start`."""
         batches = list(taken.batches(self._model.network.device))
         links = max(link_count(taken.windows), 1)
-        trial, score = self._trial
-        _move(trial, start, _gradient(start, batches, link_losses), -_RATE / links)
-        dev, gold = self._dev
+        gradient = _gradient(start, batches, link_losses)
+        return lambda rate: self._f1(start, gradient, -rate / links)
+
+    def _f1(self, start: Head, direction: Weights, scale: float) -> float:
+        (trial, score), (dev, gold) = self._trial, self._dev
+        _move(trial, start, direction, scale)
         return Counts(gold, sum(len(g.unit) for _, g in dev), int(score())).scores()["link_f1"]
+
+    @cached_property
+    def _unmoved(self) -> float:
+        return self._f1(self._head, {}, 0)
 
     @cached_property
     def _model(self) -> Model:
@@ -225,6 +240,12 @@ class DiscourseTask:
         sums = np.zeros((len(examples.shape), values[0].shape[1]))
         np.add.at(sums, np.concatenate(owners), torch.cat(values).cpu().numpy())
         return sums[:, 1:] / sums[:, :1].clip(min=1), sums[:, 0]
+
+
+def _linked(dialogues: pa.Table) -> np.ndarray:
+    links = dialogues["links"].combine_chunks()
+    parent, child, _ = (part.to_numpy(zero_copy_only=False) for part in links.flatten().flatten())
+    return np.bincount(owners(links)[parent < child], minlength=len(links)) > 0
 
 
 def _parents(head: Head, vectors: Tensor, graph: Graph) -> Tensor:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor, distributed, nn
 
+from cluster.device import prefetched
 from cluster.errors import UserError
 from tst_train.metrics import Scores, merit
 from tst_train.model.batch import Batch
-from tst_train.model.device import prefetched
 from tst_train.model.head import Task
 from tst_train.model.network import Network
 from tst_train.model.windows import link_count, sizes, take

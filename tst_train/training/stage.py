@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from safetensors.torch import load, save_file
 
 from cluster.artifacts import WORK
+from cluster.device import find_device
 from cluster.places import Place
 from cluster.progress import Report
 from tst_train.metrics import Scores, describe
-from tst_train.model.device import find_device
 from tst_train.model.head import Task
 from tst_train.model.store import Model
 from tst_train.model.windows import load_windows
@@ -52,7 +52,7 @@ class StageJob:
         """
         began = time.monotonic()
         model = Model.load(self.start / "model", find_device())
-        trainer = self._trainer(model)
+        trainer = self.trainer(model)
         checkpoints = Checkpoints(trainer, folder / WORK, checkpoint_seconds)
         checkpoints.restore()
         resumed_at, reported, told = trainer.done, 0.0, 0
@@ -91,7 +91,8 @@ class StageJob:
         (folder / "result.json").write_json(result)
         report(self.title, 1, 1)
 
-    def _trainer(self, model: Model) -> Trainer:
+    def trainer(self, model: Model) -> Trainer:
+        """What trains `model` for this stage."""
         data: dict[Task, Place | None] = {"discourse": self.target, "addressee": self.subset}
         windows = {task: load_windows(path / "train.arrow") for task, path in data.items() if path}
         masks = {}

@@ -1,0 +1,1 @@
+"""Does the selector help? Four experiments, each over several seeds."""
