@@ -12,6 +12,8 @@ from opendataval.model import LogisticRegression
 def main(given: str, out: str, seed: int) -> None:
     """Save each pool example's value."""
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # else its last epochs take fifty times as long
+    torch.set_num_threads(1)
     arrays = {name: torch.tensor(array) for name, array in np.load(given).items()}
     width, classes = arrays["x"].shape[1], int(arrays["y"].max()) + 1
     x, dev_x = (arrays[name][:, :-1] * width**0.5 for name in ("x", "dev_x"))  # unit variance

@@ -1,7 +1,7 @@
 """What the experiments share: their options, the parser's warm-up, and its encoded pool."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
 
 from benchmarks.commands import discourse_file
 from cluster.artifacts import parquet_files, read_parquet
@@ -55,29 +56,34 @@ class Setup:
             yield run
 
 
+def kept_on_disk(
+    artifact: Path, inputs: list[Any], compute: Callable[[list[int]], Iterable[Tensor]]
+) -> Tensor:
+    """The inputs' vectors, flat. `compute` makes those that no worker, method or seed has yet."""
+    keys = [sha256(str(one).encode()).digest() for one in inputs]
+    with closing(sqlite3.connect(artifact.with_name(f"_{artifact.name}.db"), 600)) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS seen (key PRIMARY KEY, vectors)")
+        query = "SELECT key, vectors FROM seen WHERE key = ?"
+        found = dict(row for key in keys for row in db.execute(query, [key]).fetchall())
+        if missing := [n for n, key in enumerate(keys) if key not in found]:
+            made = zip(missing, compute(missing), strict=True)
+            found |= (new := {keys[n]: vectors.float().numpy().tobytes() for n, vectors in made})
+            db.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?)", new.items())
+    return torch.frombuffer(bytearray().join(map(found.__getitem__, keys)), dtype=torch.float32)
+
+
 class EncodedOnce(DiscourseTask):
-    """Keeps each window's vectors on disk, for every worker, method and seed."""
+    """Keeps each window's vectors on disk."""
 
     def _encode(self, windows: pa.Table, shape: np.ndarray) -> Encoded:
-        warm_up = Path(self.model_folder.uri).parent
         windows = windows.take(np.argsort(-sizes(windows, "tokens"), kind="stable"))
-        keys = _keys(windows)
-        with closing(sqlite3.connect(warm_up.with_name(f"_{warm_up.name}.db"), 600)) as db, db:
-            db.execute("CREATE TABLE IF NOT EXISTS seen (key PRIMARY KEY, vectors)")
-            query = "SELECT key, vectors FROM seen WHERE key = ?"
-            found = dict(row for key in keys for row in db.execute(query, [key]).fetchall())
-            if missing := [n for n, key in enumerate(keys) if key not in found]:
-                new = super()._encode(windows.take(missing), shape)
-                parts = new.vectors.float().split(sizes(new.windows, "marks").tolist())
-                made = zip(_keys(new.windows), (p.numpy().tobytes() for p in parts), strict=True)
-                found |= (added := dict(made))
-                db.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?)", added.items())
-        flat = torch.frombuffer(bytearray().join(map(found.__getitem__, keys)), dtype=torch.float32)
-        return Encoded(windows, flat.view(int(sizes(windows, "marks").sum()), -1), shape)
-
-
-def _keys(windows: pa.Table) -> list[bytes]:
-    return [sha256(str(tokens).encode()).digest() for tokens in windows["tokens"].to_pylist()]
+        nodes, encode = sizes(windows, "marks"), super()._encode
+        flat = kept_on_disk(
+            Path(self.model_folder.uri).parent,
+            windows["tokens"].to_pylist(),
+            lambda rows: encode(windows.take(rows), shape).vectors.split(nodes[rows].tolist()),
+        )
+        return Encoded(windows, flat.view(int(nodes.sum()), -1), shape)
 
 
 def selected(run: Run, seed: int, kind: type = EncodedOnce, **settings: Any) -> Selection:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import torch
 from pyarrow import csv
 
-from benchmarks.selector.shared import Setup, auc, scores_of, table
+from benchmarks.selector.shared import Setup, auc, kept_on_disk, scores_of, table
 from cluster.places import place
-from rl_select.classifier import DESCRIPTION, fit_linear
+from rl_select.classification import Encoded, TextClassification
+from rl_select.classifier import DESCRIPTION, Classifier, fit_linear, numbers_of
 from rl_select.selection import select
 from rl_select.settings import SelectSettings
 from tst_train.corpora.labels import label_key
@@ -24,6 +25,14 @@ from tst_train.selection.other_tasks import TableRun
 _TARGET, _POOL, _FLIPPED, _KEEP = 1000, 5000, 0.3, 0.2
 Picks = tuple[np.ndarray, np.ndarray]
 """Each pool example's score, and the rows that are selected."""
+
+
+class _EncodedOnce(TextClassification):
+    def encode(self, examples: pa.Table) -> Encoded:
+        texts, encode = examples["text"].to_pylist(), super().encode
+        x = kept_on_disk(Path(self.folder.uri), texts, lambda rows: encode(examples.take(rows)).x)
+        y = numbers_of(examples["label"], Classifier.description(self.folder)["labels"])
+        return Encoded(x.view(len(texts), -1), torch.from_numpy(y))
 
 
 def linked_pairs(file: Path, most: int | None = None) -> pa.Table:
@@ -92,7 +101,8 @@ def text(setup: Setup, dvrl_python: Path | None) -> None:
     recipe, picks = load_recipe(settings, setup.out / "text"), dict[str, list[Picks]]()
     with open_folder(recipe) as (files, store, session):
         run = TableRun(recipe, files, store, session)
-        task, made = run.task
+        plain, made = run.task
+        task = _EncodedOnce(**vars(plain))
         for method in ("actor-critic", "random"):
             for seed in setup.seeds:
                 how, shards = SelectSettings(method=method), run.splits["auxiliary"]
