@@ -41,7 +41,11 @@ class TextClassification:
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
         """Texts with a label that the target has, which are not dev's or test's."""
-        return self._usable(examples) & ~self.text.leaks(examples)
+        return self._usable(examples) & ~self.leaks(examples)
+
+    def leaks(self, examples: pa.Table) -> np.ndarray:
+        """Texts that are dev's or test's."""
+        return self.text.leaks(examples)
 
     def _usable(self, examples: pa.Table) -> np.ndarray:
         known = numbers_of(examples[self.label], Classifier.description(self.folder)["labels"]) >= 0

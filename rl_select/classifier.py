@@ -30,8 +30,8 @@ def label_keys(column: pa.ChunkedArray) -> pa.Array:
     """Labels in one spelling. pandas writes the label 3 as 3.0 in a column that has gaps."""
     if pa.types.is_nested(column.type):
         raise UserError("a label must be one name or number, not a list or an object")
-    keys = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(column)))
-    return pc.replace_substring_regex(keys, r"^(-?\d+)\.0$", r"\1")
+    keys = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(as_text(column), "NFKD")))
+    return pc.replace_substring_regex(keys, r"^(-?\d+)\.0$|([\pL\pM])\.$", r"\1\2")
 
 
 def numbers_of(column: pa.ChunkedArray, labels: Sequence[str]) -> np.ndarray:

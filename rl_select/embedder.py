@@ -1,7 +1,9 @@
 """Texts as vectors, from a frozen Hugging Face encoder."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,14 @@ _TOKENS = 256
 _LONGEST_TOKEN = 100
 
 
+def inert_config(written: dict[str, Any]) -> Any:
+    """A transformers config. A stranger's could name a kernel to fetch from the Hub and run."""
+    from transformers import AutoConfig
+
+    active = "^_|implementation|kernel_conf|quantization|auto_map"
+    return AutoConfig.for_model(**{k: v for k, v in written.items() if not re.search(active, k)})
+
+
 class Embedder:
     """The mean of a text's token vectors, and the difference between its first and last ones.
 
@@ -21,12 +31,15 @@ class Embedder:
     """
 
     def __init__(self, encoder: str) -> None:
-        from transformers import AutoModel, AutoTokenizer, logging
+        from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
         logging.disable_progress_bar()
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-            model = AutoModel.from_pretrained(encoder, dtype=torch.float32, trust_remote_code=False)
+            written = AutoConfig.from_pretrained(encoder, trust_remote_code=False).to_dict()
+            model = AutoModel.from_pretrained(
+                encoder, config=inert_config(written), dtype=torch.float32, trust_remote_code=False
+            )
         except (OSError, ValueError) as error:
             raise UserError(f"cannot load the encoder {encoder!r}: {error}") from error
         if model.config.is_encoder_decoder:

@@ -1,6 +1,7 @@
 """The pool's shards: draw mini-batches from them, score them, and write the subset."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from rl_select.task import Task
 FORMAT = "rltst-scores/1"
 ORIGIN = "_origin"
 """A struct of `source`, `row` and `id`, in a pool whose own columns may have those names."""
+SUMMARY = "summary.json"
 _ORDER = "order.npz"
 _SAMPLED_SHARDS = 64
 _NONE_ELIGIBLE = (
@@ -95,6 +97,15 @@ def write_order(
         prints = in_threads(lambda shard: Prints.of(task.pieces(read_parquet(shard))), shards)
         order = spread_out(order, prints)
     np.savez(folder / _ORDER, order=order, sizes=list(map(len, columns)))
+    counts = {"examples": len(scores), "excluded": len(scores) - eligible}
+    if hasattr(task, "leaks"):
+        counts["leaks"] = sum(in_threads(partial(_count_leaks, task), shards, columns))
+    place(folder / SUMMARY).write_json(counts)
+
+
+def _count_leaks(task: Any, shard: Place, scores: np.ndarray) -> int:
+    excluded = np.isnan(scores)
+    return int(task.leaks(read_parquet(shard).filter(excluded)).sum()) if excluded.any() else 0
 
 
 def write_subset(
@@ -117,5 +128,5 @@ def write_subset(
     (folder / "scores").mkdir()
     (folder / "subset").mkdir()
     in_threads(write, shards, np.split(selected, np.cumsum(sizes)[:-1]))
-    summary = {"examples": total, "excluded": total - len(order), "selected": int(selected.sum())}
-    place(folder / "summary.json").write_json(summary)
+    summary = (ordered / SUMMARY).read_json() | {"selected": int(selected.sum())}
+    place(folder / SUMMARY).write_json(summary)

@@ -39,7 +39,7 @@ class TextColumn:
 
     def _prints(self, examples: pa.Table) -> list[pa.Array]:
         """Each whole text, with and without the `Name:` that may begin its lines."""
-        texts = as_text(examples[self.name])
+        texts = pc.utf8_normalize(as_text(examples[self.name]), "NFKD")
         bare = pc.replace_substring_regex(texts, r"(?m)^\s*(<[^\s>]+>|[^\s:]+\s?:)\s", "")
         return [letters(texts), letters(bare)]
 

@@ -18,7 +18,7 @@ from cluster.session import Session
 from rl_select.health import warnings
 from rl_select.methods import check_supports, scorer
 from rl_select.policy import Policy, bar_score
-from rl_select.pool import score_shard, write_order, write_subset
+from rl_select.pool import SUMMARY, score_shard, write_order, write_subset
 from rl_select.settings import BLIND, SelectSettings
 from rl_select.task import Task
 
@@ -42,9 +42,12 @@ class Selection:
 
     def describe(self, unusable: str) -> str:
         """The counts, for people. `unusable` says what besides a leak excludes an example."""
-        counts = (self.chosen / "summary.json").read_json()
-        line = "kept {selected:,} of {examples:,} ({}, or dev or test text: {excluded:,})"
-        return line.format(unusable, **counts)
+        counts = (self.chosen / SUMMARY).read_json()
+        leaks = counts.get("leaks", 0)
+        causes = {"dev or test text": leaks, unusable: counts["excluded"] - leaks}
+        excluded = ", ".join(f"{cause}: {count:,}" for cause, count in causes.items() if count)
+        line = f"kept {counts['selected']:,} of {counts['examples']:,}"
+        return f"{line} ({excluded})" if excluded else line
 
 
 def saved_selector(where: str, store: Store) -> Place:

@@ -36,8 +36,11 @@ class Task(Protocol[Encoded]):
         """Write what `encode` and `states` need into a new folder."""
 
 
-class Varied(Protocol):
-    """What keeps a subset varied. A task has only those that it wants."""
+class Extras(Protocol):
+    """What makes for a varied subset and a fuller summary. A task has only those that it wants."""
+
+    def leaks(self, examples: pa.Table) -> np.ndarray:
+        """[n] of examples that are not eligible, those that repeat dev or test. Needs no model."""
 
     def pieces(self, examples: pa.Table) -> pa.ListArray:
         """[n] each one's text in parts, by which near-duplicates are found. Needs no model."""

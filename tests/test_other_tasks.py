@@ -17,7 +17,7 @@ from benchmarks.selector.text import linked_pairs
 from cluster.errors import UserError
 from cluster.places import place
 from rl_select.classification import TextClassification
-from rl_select.classifier import fit_classifier
+from rl_select.classifier import fit_classifier, label_keys, numbers_of
 from rl_select.embedder import Embedder
 from rl_select.repeats import TextColumn
 from tests.helpers import DATA, examples, jsonl, needs_corpora, rltst, sample
@@ -63,6 +63,8 @@ def test_flipped_labels_are_found_and_the_subset_keeps_its_columns(home):
     assert found.row.tolist() == list(range(400))
     assert (set(found.source), found.id[7]) == ({str(home / "pool.csv")}, "0007")
     assert found.score.isna().to_numpy().nonzero()[0].tolist() == [0, 1, 2]
+    counts = place(home / "runs/reviews/selection/summary.json").read_json()
+    assert counts == {"examples": 400, "excluded": 3, "leaks": 1, "selected": 80}
     clean, flipped = (found.score[np.equal(wrong, n)].dropna().to_numpy() for n in (0, 1))
     assert auc(clean, flipped) > 0.95
     subset = pq.read_table(home / "runs/reviews/selection/subset").to_pylist()
@@ -127,10 +129,10 @@ def test_only_a_parser_is_trained(home):
 def test_a_task_of_the_users_own(tmp_path):
     """The docs' class, on files. Its examples have a text too, so leaks are found for it."""
     (tmp_path / "mine.py").write_text(examples("selector.md", "python")[1])
-    made = run([sys.executable, "-c", MAKE], tmp_path)
+    run([sys.executable, "-c", MAKE], tmp_path)
     run(["sh", "-ec", examples("selector.md", "bash")[1]], tmp_path)
     found, subset = scores(tmp_path / "runs/mine"), tmp_path / "runs/mine/selection/subset"
-    assert found.score.isna().sum() == int(made)
+    assert found.score.isna().sum() == 10  # the pool begins with the last of dev
     assert pq.read_table(subset).column_names == ["x", "y", "wrong", "text"]
     assert pq.read_table(subset)["wrong"].to_numpy().mean() < 0.15
 
@@ -142,8 +144,20 @@ for name, start, count in [("train", 0, 30), ("dev", 30, 300), ("pool", 320, 150
     texts = [f"the example with the number {start + n}" for n in range(count)]
     table = labelled(count, 0.3 * (name == "pool")).append_column("text", [texts])
     pq.write_table(table, f"{name}.parquet")
-print(330 - 320)
 """
+
+
+def test_a_label_in_any_spelling():
+    spelt = pa.chunked_array([["Café ", "cafe\u0301", "\uff43afé.", "3.0", "3.5", None]])
+    labels = label_keys(pa.chunked_array([["café", "3"]])).to_pylist()
+    assert numbers_of(spelt, labels).tolist() == [0, 0, 0, 1, -1, -1]
+
+
+def test_a_saved_encoder_cannot_name_a_kernel(encoder, tmp_path):
+    config = place(shutil.copytree(encoder, tmp_path / "encoder") / "config.json")
+    named = dict.fromkeys(["attn_implementation", "_attn_implementation"], "paged|eager")
+    config.write_json(config.read_json() | named)
+    assert Embedder(str(tmp_path / "encoder")).model.config._attn_implementation == "sdpa"
 
 
 def test_a_texts_vector_is_the_same_in_any_batch(encoder):

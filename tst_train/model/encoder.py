@@ -4,7 +4,6 @@
 and without importing transformers. `StockEncoder` runs any other through transformers itself.
 """
 
-import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F  # noqa: N812
 
+from rl_select.embedder import inert_config
 from tst_train.model.attention import Attention, plan_attention
 from tst_train.model.batch import Tokens, ranges, to_device
 
@@ -163,18 +163,12 @@ class StockEncoder(nn.Module):
     """A transformers model on padded rows."""
 
     def __init__(self, config: Config) -> None:
-        from transformers import AutoConfig, AutoModel
+        from transformers import AutoModel
 
         super().__init__()
         self.pad_id = config.get("pad_token_id") or 0
-        # A stranger's config could name an attention kernel to fetch from the Hub and run.
-        inert = {
-            k: v
-            for k, v in config.items()
-            if not re.search("^_|implementation|kernel_conf|auto_map", k)
-        }
         self.stock = AutoModel.from_config(
-            AutoConfig.for_model(**inert), dtype=torch.float32, trust_remote_code=False
+            inert_config(config), dtype=torch.float32, trust_remote_code=False
         )
 
     def forward(self, tokens: Tokens, dtype: torch.dtype) -> Tensor:

@@ -5,9 +5,6 @@ target:
   test: $sample/test.jsonl
 auxiliary: $sample/auxiliary.jsonl
 encoder: sentence-transformers/all-MiniLM-L6-v2
-select:
-  rounds: 24
-  batch: 50
 train:
   batch_tokens: 512
   epochs: 1

@@ -129,6 +129,6 @@ class TableRun:
             session=self.session,
             seed=self.recipe.seed,
         )
-        unusable = "no text, no label that the target has" if self.needed else "not eligible"
+        unusable = "no text or no known label" if self.needed else "not eligible"
         say(f"{'select':<12}{selection.describe(unusable)}")
         return selection

@@ -46,7 +46,11 @@ class WithText:
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
         """Those that the task allows, and that repeat no dev or test text."""
-        return np.asarray(self.task.eligible(examples), bool) & ~self.text.leaks(examples)
+        return np.asarray(self.task.eligible(examples), bool) & ~self.leaks(examples)
+
+    def leaks(self, examples: pa.Table) -> np.ndarray:
+        """Texts that are dev's or test's."""
+        return self.text.leaks(examples)
 
     def pieces(self, examples: pa.Table) -> pa.ListArray:
         """The task's own, if it has any."""

@@ -70,7 +70,11 @@ class DiscourseTask:
 
     def eligible(self, examples: pa.Table) -> np.ndarray:
         """Dialogues with a link to learn from, and no text from dev or test."""
-        return _linked(examples) & ~repeats(examples, self.held_out)
+        return _linked(examples) & ~self.leaks(examples)
+
+    def leaks(self, examples: pa.Table) -> np.ndarray:
+        """Dialogues with text from dev or test."""
+        return repeats(examples, self.held_out)
 
     def exemplars(self) -> pa.Table:
         """Dev."""
