@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.helpers import SAMPLE, jsonl, rltst
+from tests.helpers import HOSTILE, SAMPLE, jsonl, rltst
 
 DEV = SAMPLE / "dev.jsonl"
 
@@ -74,3 +74,19 @@ def test_the_input_is_never_the_output(trained, tmp_path):
         "is also an input" in rltst("parse", trained, tmp_path, "--out", chat, check=False).stderr
     )
     assert chat.read_text() == "speaker,text\na,hi\n"
+
+
+def test_stats_as_a_page(tmp_path, browse):
+    units = [{"speaker": "a", "text": text} for text in ("hi", "you", "there")]
+    for name, labels in (("a", ["QAP", HOSTILE]), ("b", ["Question-answer_pair"])):
+        links = [{"x": n, "y": n + 1, "type": label} for n, label in enumerate(labels)]
+        jsonl(tmp_path / name, {"edus": units[: len(links) + 1], "relations": links})
+    rltst("stats", "a", "b", "--out", "page.html", cwd=tmp_path)
+    for page in browse(tmp_path / "page.html"):
+        rows = [row.strip() for row in page.locator("tr:has(td)").all_inner_texts()]
+        assert rows[:6] == [
+            *("2\t0\t0.0", "3 to 4\t1\t100.0", "2\t1\t100.0", "3 to 4\t0\t0.0"),
+            *("b\t2\t66.7", "a\t2\t100.0"),
+        ]
+        assert rows[8:] == ["QAP\t1\t100.0", f"{HOSTILE}\t0\t0.0"]
+    assert "also an input" in rltst("stats", "a", "--out", "a", cwd=tmp_path, check=False).stderr

@@ -15,7 +15,7 @@ class Stats:
 
     summary: Summary = field(default_factory=Summary)
     speakers: int = 0
-    longest: int = 0
+    sizes: Counter[int] = field(default_factory=Counter)  # of dialogues, in units
     words: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
 
@@ -23,9 +23,18 @@ class Stats:
         """Count them in."""
         for dialogue in dialogues:
             self.speakers += len(set(dialogue.speakers))
-            self.longest = max(self.longest, len(dialogue.texts))
+            self.sizes[len(dialogue.texts)] += 1
             self.words.update(re.findall(r"\w+", " ".join(dialogue.texts).casefold()))
             self.labels.update(label for _, _, label in dialogue.links if label)
+
+
+def relations(labels: Counter[str]) -> Counter[str]:
+    """The counts, commonest first, with each relation under its commonest spelling."""
+    names: dict[str, str] = {}
+    merged = Counter[str]()
+    for label, count in labels.most_common():
+        merged[names.setdefault(label_key(label), label)] += count
+    return Counter(dict(merged.most_common()))
 
 
 def compare(corpora: Mapping[str, Stats]) -> Iterator[str]:
@@ -36,7 +45,7 @@ def compare(corpora: Mapping[str, Stats]) -> Iterator[str]:
         yield f"  {stats.summary}"
         yield (
             f"  a dialogue has {stats.summary.units / dialogues:.1f} units (at most "
-            f"{stats.longest:,}) and {stats.speakers / dialogues:.1f} speakers; "
+            f"{max(stats.sizes, default=0):,}) and {stats.speakers / dialogues:.1f} speakers; "
             f"a unit has {stats.words.total() / units:.1f} words"
         )
         yield f"  {len(stats.words):,} distinct words"
@@ -44,11 +53,7 @@ def compare(corpora: Mapping[str, Stats]) -> Iterator[str]:
             if other != name and stats.words:
                 shared = len(stats.words.keys() & theirs.words.keys()) / len(stats.words)
                 yield f"    {shared:6.1%}  of them are in {other}"
-        names: dict[str, str] = {}
-        merged = Counter[str]()
-        for label, count in stats.labels.most_common():
-            merged[names.setdefault(label_key(label), label)] += count
-        if merged:
+        if merged := relations(stats.labels):
             yield f"  {len(merged)} relations"
-        for label, count in merged.most_common():
+        for label, count in merged.items():
             yield f"    {count / merged.total():6.1%}  {label}"
