@@ -10,6 +10,7 @@ from cluster.errors import UserError
 History = Sequence[dict[str, float]]
 """Each round's figures."""
 
+_UNSETTLED = 0.9
 _COLLAPSED = 0.05
 """Of entropy, in nats. A coin has 0.69."""
 
@@ -34,6 +35,11 @@ def warnings(history: History) -> Iterator[str]:
     """What the user should know about a policy that is used all the same."""
     if _constant_reward(history):
         yield "no choice changed the reward, so the critic alone led; a larger dev set would help"
+    if 0 < abs(stability := history[-1].get("stability", 0)) < _UNSETTLED:
+        yield (
+            f"the ranking was still changing (stability {stability:.2f}), so it may be little "
+            "better than chance; raise select.rounds, or use a larger dev set"
+        )
     if (entropy := history[-1]["entropy"]) < _COLLAPSED:
         yield (
             f"the policy collapsed (entropy {entropy:.3f}) and stopped exploring; its ranking is "

@@ -137,13 +137,14 @@ def actor_critic_loss(
     entropy = policy.entropy().mean()
     actor = -(advantage * policy.log_prob(rollouts.actions)).mean()
     critic = F.smooth_l1_loss(values, rollouts.credit)
-    unexplained = (rollouts.credit - values).var(correction=0)
+    whole = rollouts.credit.var(correction=0) + 1e-9
+    unexplained = ((rollouts.credit - values).var(correction=0) / whole).clamp(max=2)
     figures = {
         "reward": rollouts.rewards.mean(),
         "reward_spread": rollouts.rewards.double().std(),
         "entropy": entropy,
         "keep_rate": rollouts.actions.mean(),
-        "explained_variance": 1 - unexplained / (rollouts.credit.var(correction=0) + 1e-9),
+        "explained_variance": 1 - unexplained,
     }
     loss = actor - settings.entropy_weight * entropy + critic
     return loss, {name: value.item() for name, value in figures.items()}

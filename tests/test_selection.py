@@ -142,6 +142,7 @@ def test_the_curves_are_logged_for_tensorboard(unbroken):
     assert list(warnings(history)) == []
     constant, collapsed = warnings([history[0] | {"reward_spread": 0, "entropy": 0.01}])
     assert "the critic alone" in constant
+    assert "still changing (stability 0.70)" in next(warnings([history[-1] | {"stability": 0.7}]))
     assert "collapsed (entropy 0.010)" in collapsed
 
 
@@ -183,6 +184,7 @@ def test_the_parser_serves_the_baselines(task):
     twice = task.train_on(encoded, chosen, once)[1]
     assert not torch.equal(once["link.out.weight"], twice["link.out.weight"])
     assert not np.array_equal(task.summaries(encoded, twice), task.summaries(encoded, {}))
+    encoded.rate = discourse._RATE
     assert task.reward(encoded, chosen) == reward  # training on left the snapshot alone
 
 

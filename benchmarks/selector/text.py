@@ -54,7 +54,7 @@ def _write_splits(setup: Setup) -> list[str]:
     labels = np.unique(splits["target.train"]["label"].to_numpy())
     pool = linked_pairs(setup.data / "molweni" / "train.json")
     pool = pool.filter(np.isin(pool["label"].to_numpy(), labels)).slice(0, _POOL)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(2**32)  # no method's seed, or its draws would be these
     flipped = rng.random(len(pool)) < _FLIPPED
     shifts = flipped * rng.integers(1, len(labels), len(pool))
     given = labels[(np.searchsorted(labels, pool["label"].to_numpy()) + shifts) % len(labels)]
