@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.utils import parameters_to_vector
 
+from cluster.artifacts import Store
 from cluster.errors import UserError
 from cluster.places import place
 from cluster.resources import Workers
@@ -17,10 +18,11 @@ from tst_train.metrics import merit
 from tst_train.model.batch import Batch
 from tst_train.model.store import Model
 from tst_train.model.windows import load_windows, sizes, take
+from tst_train.training.ladder import Ladder
 from tst_train.training.loop import Trainer
 from tst_train.training.masks import importance, top_share
 from tst_train.training.schedule import plan_steps
-from tst_train.training.settings import LoopSettings
+from tst_train.training.settings import LoopSettings, TrainSettings
 from tst_train.training.stage import StageJob
 
 LOOP = LoopSettings(epochs=1, batch_tokens=512, encoder_rate=1e-3)
@@ -202,3 +204,20 @@ def test_a_workers_user_error_reaches_the_driver(session, tmp_path):
 
     with pytest.raises(UserError, match=r"^say this$"):
         fit(work, Workers(1, 1, 0), place(tmp_path))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_shared_links_train_one_classifier_and_keep_the_warm_up(start, tmp_path, shared):
+    def rungs(**own):
+        train = TrainSettings(epochs=0.3, **own).resolved(32, 2)
+        places = map(place, (start, start, start / "subset"))
+        return list(Ladder(Store(place(tmp_path)), *places, train, 0.5, 0).rungs({}))
+
+    assert (rungs(shared_links=shared)[0], "shared_links" in rungs()[1].job.key) == (
+        rungs()[0],
+        False,
+    )
+    for job, artifact in rungs(shared_links=shared):
+        job.run(artifact, silent, silent)
+    head = Model.load(artifact / "model").network.head
+    assert torch.equal(head.link.out.weight, head.addressee.out.weight) == shared

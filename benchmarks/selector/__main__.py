@@ -20,7 +20,7 @@ def main(
     out: Annotated[Path, typer.Option(help="Running again resumes.")] = Path("runs/selector"),
     seeds: int = 3,
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2",
-    passes: Annotated[float, typer.Option(help="Over what is kept of the natural pool.")] = 0.1,
+    passes: Annotated[float, typer.Option(help="Over what is kept of the natural pool.")] = 0.05,
     dvrl_python: Annotated[Path | None, typer.Option(help="One that has opendataval.")] = None,
 ) -> None:
     """Print a table for each experiment."""

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from math import ceil
 from multiprocessing import get_context
@@ -55,8 +56,14 @@ def damaged_pool(setup: Setup) -> None:
             rows.filter(rows["selected"])["id"].to_numpy() for rows in map(scores_of, selections)
         ]
         shares[name] = [f"{np.mean(np.concatenate(ids) != 'clean'):.0%}"]
-    rows = [[*row, *shares.get(row[0], [""])] for row in _compare(run, jobs)]
-    table("Molweni-500, from a pool with 60% damaged", [*_HEADER, "Damaged"], *rows)
+    for shared in (False, True):
+        variants = {
+            name: [replace(job, shared_links=shared and bool(job.subset)) for job in own]
+            for name, own in jobs.items()
+        }
+        rows = [[*row, *shares.get(row[0], [""])] for row in _compare(run, variants)]
+        title = f"Molweni-500, from a pool with 60% damaged, train.shared_links={shared}"
+        table(title, [*_HEADER, "Damaged"], *rows)
 
 
 def natural_pool(setup: Setup, passes: float) -> None:
@@ -144,4 +151,4 @@ def _tested(store: Store, test: Place, job: StageJob) -> np.ndarray:
         model.network, gold = trainer.average, list(dialogues_in(test))
         np.save(folder / "tallies.npy", tallies(map(count, gold, Parser(model).annotate(gold))))
 
-    return np.load((store.make("tested", vars(job), test, build=build) / "tallies.npy").uri)
+    return np.load((store.make("tested", job.key, test, build=build) / "tallies.npy").uri)

@@ -38,6 +38,7 @@ class Ladder:
         for stage in STAGES if self.subset else STAGES[:1]:
             subset = None if stage == "warm_up" else self.subset
             own = train.of(stage), self.seed, alpha if stage == "tst" else None
-            job = StageJob(stage, start, self.target, subset, *own)
-            start = self.store.artifact(stage, vars(job))
+            shared = train.shared_links and stage != "warm_up"
+            job = StageJob(stage, start, self.target, subset, *own, shared)
+            start = self.store.artifact(stage, job.key)
             yield Rung(job, start)

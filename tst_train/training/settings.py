@@ -39,6 +39,7 @@ _RATE_SCALES: dict[Stage, float] = {"warm_up": 1.0, "multitask": 0.5, "tst": 0.2
 class TrainSettings(LoopSettings):
     """The settings that the stages share, and each one's departures from them."""
 
+    shared_links: bool = False
     warm_up: StageSettings = StageSettings()
     multitask: StageSettings = StageSettings()
     tst: StageSettings = StageSettings()

@@ -33,6 +33,12 @@ class StageJob:
     settings: LoopSettings
     seed: int
     alpha: float | None = None
+    shared_links: bool = False
+
+    @property
+    def key(self) -> dict[str, object]:
+        """What its artifact is known by. A switch that is off is no part of that."""
+        return {name: value for name, value in vars(self).items() if value is not False}
 
     @property
     def title(self) -> str:
@@ -99,7 +105,9 @@ class StageJob:
         if self.alpha is not None:
             importances = load((self.start / IMPORTANCE).read_bytes())
             masks = {task: top_share(importances[task], self.alpha) for task in windows}
-        if self.stage == "multitask":  # a head that starts untrained would jolt the encoder
-            head = model.network.head
+        head = model.network.head
+        if self.shared_links:
+            head.addressee = head.link
+        elif self.stage == "multitask":  # a head that starts untrained would jolt the encoder
             head.addressee.load_state_dict(head.link.state_dict())
         return Trainer(model.network, windows, self.settings, self.seed, masks)
