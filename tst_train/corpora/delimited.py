@@ -53,11 +53,14 @@ def cells(text: Text, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     lines = text.lines()
     top = next(islice(lines, layout.skip, None))
     spaced = top.count(layout.delimiter) == top.count(f"{layout.delimiter} ")
+    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=spaced, strict=True)
+    return _numbered(reader, text)
+
+
+def _numbered(rows: Iterator[list[str]], text: Text) -> Iterator[tuple[int, list[str]]]:
     ended = text.line
     try:
-        for row in csv.reader(
-            lines, delimiter=layout.delimiter, skipinitialspace=spaced, strict=True
-        ):
+        for row in rows:
             yield (ended := text.line), row
     except csv.Error as error:
         text.line = ended + 1
