@@ -70,6 +70,13 @@ def read_parquet(file: Place, columns: list[str] | None = None) -> "pa.Table":
     return pq.ParquetFile(pa.py_buffer(file.read_bytes())).read(columns, use_threads=False)
 
 
+def read_shards(folder: Place) -> "pa.Table":
+    """All of a folder's shards, as one table."""
+    import pyarrow as pa
+
+    return pa.concat_tables(map(read_parquet, parquet_files(folder)))
+
+
 @dataclass(frozen=True)
 class Store:
     """The artifacts of one run folder."""

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cluster.artifacts import parquet_files, read_parquet
+from cluster.artifacts import read_shards
 from cluster.claim import claim
 from cluster.places import place
 from cluster.session import Session
@@ -53,7 +53,7 @@ def score_pool(
         found = select(
             task, shards, checked, inputs=version, store=store, session=session, seed=seed
         )
-        scores = pa.concat_tables(map(read_parquet, parquet_files(found.chosen / "scores")))
+        scores = read_shards(found.chosen / "scores")
     return pool.append_column("score", scores["score"]).append_column(
         "selected", scores["selected"]
     )

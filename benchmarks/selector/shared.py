@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.commands import discourse_file
-from cluster.artifacts import parquet_files, read_parquet
+from cluster.artifacts import read_shards
 from rl_select.selection import Selection, select
 from rl_select.settings import SelectSettings
 from tst_train.corpora.dialogue import Dialogue
@@ -101,7 +101,7 @@ def selected(run: Run, seed: int, kind: type = EncodedOnce, **settings: Any) -> 
 
 def scores_of(selection: Selection) -> pa.Table:
     """Its `scores/`."""
-    return pa.concat_tables(map(read_parquet, parquet_files(selection.chosen / "scores")))
+    return read_shards(selection.chosen / "scores")
 
 
 def auc(better: np.ndarray, worse: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cluster.artifacts import Store, digest, parquet_files, read_parquet
+from cluster.artifacts import Store, digest, read_shards
 from cluster.errors import UserError
 from cluster.places import Place, place
 from cluster.progress import say
@@ -83,7 +83,7 @@ class TableRun:
 
     def table(self, split: str) -> pa.Table:
         """A whole split."""
-        return pa.concat_tables(map(read_parquet, parquet_files(self.splits[split])))
+        return read_shards(self.splits[split])
 
     @cached_property
     def _text(self) -> TextColumn | None:
