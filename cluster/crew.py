@@ -29,9 +29,15 @@ def plain_errors() -> Iterator[None]:
 
 def offload(work: Any, workers: Workers) -> None:
     """Run a function where a worker would run, and wait for it."""
-    crew = Crew(_Caller, (), Workers(1, workers.cpus, workers.gpus, workers.patience))
+    list(together([work], Workers(1, workers.cpus, workers.gpus, workers.patience)))
+
+
+def together(works: Iterable[Any], workers: Workers) -> Iterator[int]:
+    """Run functions on `workers`, and yield each one's number once it is done."""
+    crew = Crew(_Caller, (), workers)
     try:
-        crew.map("call", [(work,)])
+        for number, _ in crew.as_finished("call", ((work,) for work in works)):
+            yield number
     finally:
         crew.close()
 

@@ -1,27 +1,16 @@
 """Texts as vectors, from a frozen Hugging Face encoder."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cluster.device import fastest_dtype, find_device
-from cluster.errors import UserError
+from rl_select.pretrained import LONGEST_TOKEN, load_encoder, pass_tokens
 
 _TOKENS = 256
-_LONGEST_TOKEN = 100
-
-
-def inert_config(written: dict[str, Any]) -> Any:
-    """A transformers config. A stranger's could name a kernel to fetch from the Hub and run."""
-    from transformers import AutoConfig
-
-    active = "^_|implementation|kernel_conf|quantization|auto_map"
-    return AutoConfig.for_model(**{k: v for k, v in written.items() if not re.search(active, k)})
 
 
 class Embedder:
@@ -31,19 +20,7 @@ class Embedder:
     """
 
     def __init__(self, encoder: str) -> None:
-        from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
-
-        logging.disable_progress_bar()
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-            written = AutoConfig.from_pretrained(encoder, trust_remote_code=False).to_dict()
-            model = AutoModel.from_pretrained(
-                encoder, config=inert_config(written), dtype=torch.float32, trust_remote_code=False
-            )
-        except (OSError, ValueError) as error:
-            raise UserError(f"cannot load the encoder {encoder!r}: {error}") from error
-        if model.config.is_encoder_decoder:
-            raise UserError(f"{encoder!r} is not an encoder of the BERT or RoBERTa kind")
+        model, self.tokenizer = load_encoder(encoder)
         self.device = find_device()
         self.model = model.to(self.device).eval()
 
@@ -56,10 +33,10 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """[n, twice the encoder's width], on the host. A long text is read only in part."""
         most = min(_TOKENS, self.model.config.max_position_embeddings - 2)
-        starts = [text[: most * _LONGEST_TOKEN] for text in texts]
+        starts = [text[: most * LONGEST_TOKEN] for text in texts]
         ids = self.tokenizer(starts, truncation=True, max_length=most)["input_ids"]
         order, done = np.argsort([-len(row) for row in ids], kind="stable"), 0
-        budget = 65536 if self.device.type == "cuda" else 2048
+        budget = pass_tokens(self.device)
         vectors = []
         while done < len(order):
             rows = order[done : done + budget // max(len(ids[order[done]]), 1)]

@@ -30,12 +30,13 @@ def make_encoder(tmp_path_factory):
         split = pre_tokenizers.BertPreTokenizer()
         texts = [text.lower() for d in sample("train") for text in d.texts]
         words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
-        vocabulary = {w: n for n, w in enumerate(["[UNK]", "[PAD]", "[CLS]", "[SEP]", *words])}
+        words = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *words]
+        vocabulary = {w: n for n, w in enumerate(dict.fromkeys([*words, "john", "mary", "paul"]))}
         tokenizer = Tokenizer(models.WordPiece(vocabulary))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), split
         folder = tmp_path_factory.mktemp(kind)
         PreTrainedTokenizerFast(
-            tokenizer_object=tokenizer, cls_token="[CLS]", sep_token="[SEP]"
+            tokenizer_object=tokenizer, cls_token="[CLS]", sep_token="[SEP]", mask_token="[MASK]"
         ).save_pretrained(folder)
         config = AutoConfig.for_model(
             kind,

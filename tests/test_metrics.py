@@ -6,7 +6,7 @@ from cluster.errors import UserError
 from tests.helpers import DATA, dialogues, needs_corpora
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.read import read
-from tst_train.metrics import Counts, count, evaluate
+from tst_train.metrics import Counts, count, evaluate, one_parent
 
 
 def linked(size, *links):
@@ -20,6 +20,11 @@ def test_the_convention():
     guess = linked(5, (0, 1, "Question-answer_pair"), (1, 2, "Comment"), (2, 3, "Result"))
     # Gold: four pairs, and units 0 and 4. Unit 4 is rightly left unattached, and earns nothing.
     assert count(gold, guess) == Counts(gold=6, predicted=5, link=3, link_rel=2)
+
+
+def test_one_parent_keeps_the_last_from_an_earlier_unit():
+    gold = linked(3, (0, 1, "a"), (2, 1, "b"), (1, 2, "c"), (0, 2, "d"), (2, 2, "e"))
+    assert one_parent(gold).links == [(0, 1, "a"), (0, 2, "d")]
 
 
 def test_a_first_unit_with_a_parent_earns_nothing():

@@ -12,13 +12,15 @@ from torch.nn import functional as F  # noqa: N812
 from transformers import AutoModel
 
 from cluster.errors import UserError
-from tests.helpers import dialogues, sample
+from tests.helpers import dialogues, sample, silent
 from tst_train import Parser, metrics
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.model.batch import Batch, by_budget
 from tst_train.model.encoder import PackedEncoder, dropout
 from tst_train.model.settings import ModelSettings
 from tst_train.model.store import Model
+from tst_train.training.loop import Trainer
+from tst_train.training.settings import LoopSettings
 
 CPU = torch.device("cpu")
 
@@ -35,20 +37,22 @@ def parents(network, windows):
     return network.head.parents(network.head(network.encoder(tokens, network.dtype), graph), graph)
 
 
+@pytest.mark.parametrize("pooling", ["mean", "separator"])
 @pytest.mark.parametrize("kind", ["bert", "roberta", "electra", "distilbert", "mpnet"])
-def test_the_encoder_computes_what_transformers_does(make_encoder, kind, tmp_path):
+def test_the_encoder_computes_what_transformers_does(make_encoder, kind, pooling, tmp_path):
     folder = make_encoder(kind)
-    Model.from_encoder(folder, ModelSettings(width=32), ["Comment"], 0).save(tmp_path)
+    Model.from_encoder(folder, ModelSettings(width=32, pooling=pooling), ["a"], 0).save(tmp_path)
     model, stock = Model.load(tmp_path), AutoModel.from_pretrained(folder).eval()
     ours = model.network.encoder.eval()
     assert isinstance(ours, PackedEncoder) == (kind not in ("distilbert", "mpnet"))
     full = Dialogue(["a"] * 94, [""] * 94, [])
     model.windower.window_units = 63
     windows = model.windower([*sample("dev")[:9], full, Dialogue(["a"] * 9, ["ok " * 46] * 9, [])])
-    plain = torch.cat(
+    plain = torch.stack(
         [
-            stock(torch.tensor([w["tokens"]])).last_hidden_state[0, w["marks"]]
+            unit.mean(0) if pooling == "mean" else unit[0]
             for w in windows.to_pylist()
+            for unit in stock(torch.tensor([w["tokens"]]))[0][0].tensor_split(w["marks"][1:])
         ]
     )
     tokens = Batch.of(windows, CPU).tokens
@@ -85,6 +89,55 @@ def test_the_head_computes_the_papers_equations(model):
     torch.testing.assert_close(head.parents(head(vectors, graph), graph).exp(), plain)
 
 
+def test_the_pointer_head_computes_liu_and_chens_equations(encoder):
+    settings = ModelSettings(width=32, head="pointer")
+    model = Model.from_encoder(encoder, settings, ["a", "b", "c"], 0)
+    head, graph = model.network.eval().head, Batch.of(model.windower(sample("dev")[:1]), CPU).graph
+    vectors = torch.randn(n := len(graph.slot_of), 32)
+    h, state = head.gru(head.project(vectors))[0], head(vectors, graph)
+    logits = head.link.out((head.link.child(h)[:, None] + head.link.parent(h)).tanh())[..., 0]
+    plain = logits.masked_fill(torch.ones(n, n).triu().bool(), -torch.inf)[1:].softmax(-1)
+    torch.testing.assert_close(head.parents(state, graph).exp(), plain)
+    once, twice, thrice = (
+        head.relation(state._replace(nodes=k * h), graph.candidates) for k in (1, 2, 3)
+    )
+    torch.testing.assert_close(thrice - twice, twice - once)  # it is linear
+
+
+def test_several_parents_are_learnt_only_where_gold_has_them(encoder):
+    said = ["ann", "bo", "cy", "ann"], ["anyone ?", "no", "no", "ok"]
+    answers = [(0, 1, "QAP"), (0, 2, "QAP"), (2, 3, "Ack")]
+    for links in (answers, [*answers, (1, 3, "Ack")]):
+        model = Model.from_encoder(encoder, ModelSettings(width=32), ["Ack", "QAP"], 0)
+        windows = model.windower([gold := Dialogue(*said, links)])
+        loop = LoopSettings(epochs=60, encoder_rate=1e-3, head_rate=1e-2, evaluations=1)
+        scores = Trainer(model.network, {"discourse": windows}, loop, 0).run(windows, silent)
+        (parsed,) = Parser(model).annotate([gold])
+        assert (sorted(parsed.links), scores["link_rel_f1"]) == (sorted(links), 100)
+        assert len(links) == 3 or parsed.probabilities[2] <= parsed.probabilities[3]
+
+
+def test_a_model_of_the_first_format_parses_as_it_did(encoder, tmp_path):
+    first = {"speaker_marks": False, "pooling": "separator", "several_parents": False}
+    model = Model.from_encoder(encoder, ModelSettings(width=32, **first), ["a", "b"], 0)
+    model.save(tmp_path)
+    saved = json.loads((tmp_path / "parser.json").read_text())
+    for key in (*first, "head", "pretrained"):
+        del saved["settings"][key]
+    del saved["vocabulary"]
+    (tmp_path / "parser.json").write_text(json.dumps(saved | {"format": "rltst-model/1"}))
+    old, new = (list(p.annotate(sample("dev"))) for p in (Parser.load(tmp_path), Parser(model)))
+    assert old == new
+
+
+def test_without_pretraining_the_weights_are_new(encoder):
+    words = (
+        Model.from_encoder(encoder, ModelSettings(pretrained=own), ["a"], 1).network.encoder.words
+        for own in (True, False)
+    )
+    assert not torch.equal(*words)
+
+
 def test_edges(model):
     chat = Dialogue(["Ann", "Ann", "bo", "Ann"], ["ok", "ok", "ann, ok", "ok"], [])
     graph = Batch.of(model.windower([chat]), CPU).graph
@@ -115,6 +168,7 @@ def test_windows_own_each_unit_once_and_fit_the_encoder(model, dialogue):
 @given(st.lists(dialogues(), min_size=1, max_size=3))
 def test_tensor_counts_equal_the_scorers(trained, gold):
     model = Model.load(trained)
+    model.network.head.several.out.bias.data += 7  # so that some units get several parents
     parsed = list(Parser(model).annotate(gold))
     expected = sum(map(metrics.count, gold, parsed), metrics.Counts())
     assert model.network.count(model.windower(gold)) == expected
@@ -125,7 +179,8 @@ def test_a_unit_without_an_addressee_adds_no_loss(model):
     windows = model.windower([chat], auxiliary=True)
     assert windows["links"].to_pylist() == [[1, 3, -1]]
     expected = -parents(model.network, windows)[2, 1]
-    torch.testing.assert_close(model.network(Batch.of(windows, CPU), "discourse"), expected)
+    model.network.head.addressee.load_state_dict(model.network.head.link.state_dict())
+    torch.testing.assert_close(model.network(Batch.of(windows, CPU), "addressee"), expected)
 
 
 def test_a_step_never_reads_a_value_back(trained):

@@ -39,6 +39,17 @@ def test_the_tree():
     ]
 
 
+def test_several_parents(tmp_path):
+    links = [(0, 1, "QAP"), (0, 2, "QAP"), (1, 3, "Comment"), (2, 3, "Ack")]
+    both = replace(PARSE, links=links, probabilities=[1.0, 0.75, 0.6, 0.9])
+    assert tree(both).splitlines()[3:] == [
+        "   └─ 3 ann: thanks  [Ack 90%] [also 1: Comment 60%]",
+        "4 di: hello",
+    ]
+    (tmp_path / "a.csv").write_bytes("".join(as_csv([both])).encode())
+    assert [d.links for d in read([tmp_path / "a.csv"])] == [links]
+
+
 def test_a_long_chain_stays_narrow():
     chain = Dialogue(["a"] * 5000, ["b"] * 5000, [(n, n + 1, "c") for n in range(4999)])
     lines = tree(chain).splitlines()

@@ -22,7 +22,7 @@ def test_f1_by_relation_and_by_distance():
         r["name"]: (r["count"], round(r["percent"]))
         for r in facts["relations"] + facts["distances"]
     }
-    assert rows == {"Question_answer_pair": (2, 67), "Ack": (1, 67), "1": (2, 80), "2": (1, 0)}
+    assert rows == {"QAP": (2, 67), "Ack": (1, 67), "1": (2, 80), "2": (1, 0)}
     assert attach_to_previous([GOLD], "QAP") == {"link_f1": 75, "link_rel_f1": 50}
 
 

@@ -20,7 +20,7 @@ from tst_train.model.store import Model
 from tst_train.model.windows import load_windows, sizes, take
 from tst_train.training.ladder import Ladder
 from tst_train.training.loop import Trainer
-from tst_train.training.masks import importance, top_share
+from tst_train.training.masks import importance, masks_of, top_share
 from tst_train.training.schedule import plan_steps
 from tst_train.training.settings import LoopSettings, TrainSettings
 from tst_train.training.stage import StageJob
@@ -158,6 +158,36 @@ def test_alpha_is_the_share_that_may_change():
     ]
 
 
+def test_the_other_masks():
+    ranks = dict.fromkeys(["discourse", "addressee"], torch.arange(1000.0))
+    kept = {
+        kind: [mask.nonzero()[:, 0].tolist() for mask in masks_of(ranks, 0.3, kind, 0).values()]
+        for kind in ("important", "pruned", "reversed", "random")
+    }
+    assert kept["important"] == kept["pruned"] == [list(range(700, 1000))] * 2
+    assert kept["reversed"] == [list(range(300))] * 2
+    one, other = map(set, kept["random"])
+    assert len(one) == len(other) == 300 and 60 < len(one & other) < 120
+
+
+def test_pruning_hides_the_other_weights_from_each_task(trained, start):
+    network, dev = Model.load(trained).network, load_windows(start / "dev.arrow")
+
+    def weights():
+        return parameters_to_vector(network.head.structure.parameters())
+
+    data, before, seen = both_tasks(start), weights(), []
+    masks = masks_of(dict.fromkeys(data, before), 0.5, "random", 0)
+    trainer = Trainer(network, data, LOOP, 0, masks, prune=True)
+    hook = network.register_forward_pre_hook(lambda _, given: seen.append((given[1], weights())))
+    best = trainer.run(dev, silent)
+    hook.remove()
+    assert {task for task, _ in seen} == set(data)
+    for task, used in [*seen, ("discourse", weights())]:
+        assert torch.equal(used != 0, masks[task])
+    assert best == network.count(dev).scores()
+
+
 def test_with_two_workers_a_step_leaves_masked_weights_bit_identical(
     session, trained, start, tmp_path
 ):
@@ -213,10 +243,8 @@ def test_shared_links_train_one_classifier_and_keep_the_warm_up(start, tmp_path,
         places = map(place, (start, start, start / "subset"))
         return list(Ladder(Store(place(tmp_path)), *places, train, 0.5, 0).rungs({}))
 
-    assert (rungs(shared_links=shared)[0], "shared_links" in rungs()[1].job.key) == (
-        rungs()[0],
-        False,
-    )
+    assert rungs(shared_links=shared)[0] == rungs()[0]
+    assert rungs(masks="random")[1] == rungs()[1]
     for job, artifact in rungs(shared_links=shared):
         job.run(artifact, silent, silent)
     head = Model.load(artifact / "model").network.head

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Literal
+
+from msgspec.structs import replace
 
 from cluster.errors import UserError
 from tst_train.corpora.dialogue import Dialogue
@@ -10,6 +13,7 @@ from tst_train.corpora.labels import label_key
 
 Scores = dict[str, float]
 """`link_f1` and `link_rel_f1`, in percent."""
+Convention = Literal["shi-huang", "one-parent"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,17 @@ def labelled_pairs(dialogue: Dialogue) -> dict[tuple[int, int], str | None]:
 def unattached(dialogue: Dialogue) -> set[int]:
     """The units that have no parent."""
     return set(range(len(dialogue.texts))) - {child for _, child, _ in dialogue.links}
+
+
+def one_parent(dialogue: Dialogue) -> Dialogue:
+    """With only each unit's last link from an earlier unit, as Liu and Chen's scorer takes it."""
+    last = {link[1]: link for link in dialogue.links if link[0] < link[1]}
+    return replace(dialogue, links=list(last.values()), probabilities=None)
+
+
+def under(convention: Convention, dialogues: Iterable[Dialogue]) -> Iterable[Dialogue]:
+    """The dialogues as that convention scores them."""
+    return map(one_parent, dialogues) if convention == "one-parent" else dialogues
 
 
 def count(gold: Dialogue, predicted: Dialogue) -> Counts:

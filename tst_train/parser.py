@@ -25,11 +25,14 @@ class Relation(NamedTuple):
     parent: int
     child: int
     label: str
-    probability: float  # that this is the child's parent
+    probability: float  # that this is a parent of the child
 
 
 class Parse(list[Relation]):
-    """A dialogue's links, by child. It prints as a tree, and draws itself in a notebook."""
+    """A dialogue's links, by child; of a child's several, the likeliest comes last.
+
+    It prints as a tree, and draws itself in a notebook.
+    """
 
     def __init__(self, dialogue: Dialogue) -> None:
         links = dialogue.scored_links()
@@ -91,16 +94,18 @@ class Parser:
         groups = in_groups(bare, self._network.pass_tokens // 8)
         cut = ((group, self._windower(group, auxiliary=True)) for group in groups)
         for group, windows in prefetched(cut, self._network.device):
-            found: list[list[tuple[int, int, int, float]]] = [[] for _ in group]
-            for graph, parents, numbers, chances in self._network.decode(windows):
-                picks = torch.stack([parents, graph.slot - parents, numbers], dim=1).tolist()
-                columns = graph.dialogue.tolist(), graph.unit.tolist(), picks, chances.tolist()
-                for dialogue, unit, (slot, distance, number), chance in zip(*columns, strict=True):
+            found: list[list[tuple[int, float, int, int]]] = [[] for _ in group]
+            for graph, (rows, parents, numbers, chances) in self._network.decode(windows):
+                picks = torch.stack([rows, parents, graph.slot[rows] - parents, numbers], dim=1)
+                owners, units = graph.dialogue.tolist(), graph.unit.tolist()
+                for pick, chance in zip(picks.tolist(), chances.tolist(), strict=True):
+                    row, slot, distance, number = pick
                     if slot:
-                        found[dialogue].append((unit, unit - distance, number, round(chance, 3)))
+                        link = units[row], round(chance, 3), units[row] - distance, number
+                        found[owners[row]].append(link)
             for dialogue, own in zip(group, map(sorted, found), strict=True):
-                links = [(parent, child, labels[number]) for child, parent, number, _ in own]
-                yield replace(dialogue, links=links, probabilities=[link[3] for link in own])
+                links = [(parent, child, labels[number]) for child, _, parent, number in own]
+                yield replace(dialogue, links=links, probabilities=[link[1] for link in own])
 
 
 def _dialogue(chat: Chat) -> Dialogue:

@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from math import ceil
 from multiprocessing import get_context
@@ -30,7 +29,8 @@ from tst_train.parser import Parser
 from tst_train.pipeline import Run
 from tst_train.training.stage import StageJob
 
-_POOL = slice(5300, 8300)
+_POOL = slice(500, None)
+"""Every training dialogue that is not the target's."""
 _IRC_POOL = 50_000
 _BATCH_TOKENS = 1024
 _OURS = "actor-critic"
@@ -56,14 +56,8 @@ def damaged_pool(setup: Setup) -> None:
             rows.filter(rows["selected"])["id"].to_numpy() for rows in map(scores_of, selections)
         ]
         shares[name] = [f"{np.mean(np.concatenate(ids) != 'clean'):.0%}"]
-    for shared in (False, True):
-        variants = {
-            name: [replace(job, shared_links=shared and bool(job.subset)) for job in own]
-            for name, own in jobs.items()
-        }
-        rows = [[*row, *shares.get(row[0], [""])] for row in _compare(run, variants)]
-        title = f"Molweni-500, from a pool with 60% damaged, train.shared_links={shared}"
-        table(title, [*_HEADER, "Damaged"], *rows)
+    rows = [[*row, *shares.get(row[0], [""])] for row in _compare(run, jobs)]
+    table(f"molweni-500, from {len(pool):,} with 60% damaged", [*_HEADER, "Damaged"], *rows)
 
 
 def natural_pool(setup: Setup, passes: float) -> None:

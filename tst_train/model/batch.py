@@ -59,7 +59,7 @@ class Tokens(NamedTuple):
 
     ids: np.ndarray  # [T]
     lengths: np.ndarray  # [B]
-    marks: np.ndarray  # [U] the token at which each node is read
+    marks: np.ndarray  # [U] each node's first token
 
     @classmethod
     def of(cls, windows: pa.Table) -> "Tokens":
@@ -156,10 +156,10 @@ class Graph:
             unit=unit,
         )
 
-    def pairs_to(self, parents: Tensor) -> Pairs:
-        """Each owned unit with the node in slot `parents` [R]."""
-        edge = self.row_edges.gather(1, parents[:, None])[:, 0]
-        return Pairs(self.child, self.child - self.slot + parents, edge)
+    def pairs_at(self, rows: Tensor, parents: Tensor) -> Pairs:
+        """The owned units `rows`, each with the node in its slot of `parents`."""
+        child = self.child[rows]
+        return Pairs(child, child - self.slot[rows] + parents, self.row_edges[rows, parents])
 
 
 class Batch(NamedTuple):

@@ -46,8 +46,8 @@ def model_card(model: Place, recipe: dict[str, Any], metrics: dict[str, Any]) ->
         *scores,
         "\nMicro-averaged, in Shi and Huang's convention. The model was chosen on dev.\n",
         "## Limits\n",
-        f"It reads the first {limits['unit_tokens']} tokens of a message, and gives it at most one "
-        f"parent, among the {limits['window_units'] - 1} messages before it. Expect lower scores "
+        f"It reads the first {limits['unit_tokens']} tokens of a message, and looks for what it "
+        f"answers among the {limits['window_units'] - 1} messages before it. Expect lower scores "
         "on chats unlike its training data. The licences of that data and of the encoder may "
         "apply to it: STAC's forbids commercial use.\n",
     ]

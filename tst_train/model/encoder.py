@@ -1,5 +1,6 @@
 """The pretrained encoder: tokens in, one vector for each node out.
 
+A node's vector is the mean of its tokens' or, without `mean`, that of its first token.
 `PackedEncoder` runs models with BERT's layout (BERT, RoBERTa, XLM-R, ELECTRA ...) without padding
 and without importing transformers. `StockEncoder` runs any other through transformers itself.
 """
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F  # noqa: N812
 
-from rl_select.embedder import inert_config
+from rl_select.pretrained import inert_config
 from tst_train.model.attention import Attention, plan_attention
 from tst_train.model.batch import Tokens, ranges, to_device
 
@@ -52,6 +53,13 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
     noise = words.view(torch.uint8)[: x.numel()].view(x.shape)
     return x * noise.ge_(cut).to(x.dtype).mul_(256 / (256 - cut))
+
+
+def _means(hidden: Tensor, tokens: Tokens) -> Tensor:
+    """Each node's mean of the token vectors [T, hidden], up to the next node's first token."""
+    rows = torch.arange(len(tokens.ids), device=hidden.device)
+    starts = to_device(tokens.marks, hidden.device)
+    return F.embedding_bag(rows, hidden.float(), starts, mode="mean").to(hidden.dtype)
 
 
 class _Dense(nn.Linear):
@@ -97,9 +105,9 @@ class _Layer(nn.Module):
 class PackedEncoder(nn.Module):
     """BERT's arithmetic on packed tokens. The last layer finishes only the rows that are read."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, mean: bool) -> None:
         super().__init__()
-        width = config["hidden_size"]
+        self.mean, width = mean, config["hidden_size"]
         self.first_position, self.rate = first_position(config), config["hidden_dropout_prob"]
         self.heads = config["num_attention_heads"], width // config["num_attention_heads"]
         self.words = nn.Parameter(torch.empty(config["vocab_size"], width))
@@ -144,10 +152,10 @@ class PackedEncoder(nn.Module):
         places = padded(ranges(tokens.lengths) + self.first_position, rows)
         rate = self.rate if self.training else 0.0
         x = dropout(self.norm(x + F.embedding(places, self.positions)).to(dtype), rate)
-        marks = padded(tokens.marks, -(-len(tokens.marks) // 32) * 32)
+        marks = None if self.mean else padded(tokens.marks, -(-len(tokens.marks) // 32) * 32)
         for layer in self.layers:
             x = layer(x, attend, rate, marks if layer is self.layers[-1] else None)
-        return x[: len(tokens.marks)]
+        return _means(x, tokens) if self.mean else x[: len(tokens.marks)]
 
     def freeze(self, dtype: torch.dtype) -> None:
         """Convert the weights once, for inference only."""
@@ -162,11 +170,11 @@ class PackedEncoder(nn.Module):
 class StockEncoder(nn.Module):
     """A transformers model on padded rows."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, mean: bool) -> None:
         from transformers import AutoModel
 
         super().__init__()
-        self.pad_id = config.get("pad_token_id") or 0
+        self.mean, self.pad_id = mean, config.get("pad_token_id") or 0
         self.stock = AutoModel.from_config(
             inert_config(config), dtype=torch.float32, trust_remote_code=False
         )
@@ -179,8 +187,9 @@ class StockEncoder(nn.Module):
         ids[real] = tokens.ids
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             out = self.stock(to_device(ids, device), attention_mask=to_device(real, device))
-        hidden: Tensor = out.last_hidden_state
-        return hidden.flatten(0, 1)[to_device(np.flatnonzero(real)[tokens.marks], device)]
+        hidden: Tensor = out.last_hidden_state.flatten(0, 1)
+        hidden = hidden[to_device(np.flatnonzero(real), device)]
+        return _means(hidden, tokens) if self.mean else hidden[to_device(tokens.marks, device)]
 
     @property
     def words(self) -> Tensor:

@@ -3,6 +3,7 @@
 Shapes are named in `batch.py`; D is the head's width and E the number of kinds of edge.
 """
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -17,13 +18,24 @@ Task = Literal["discourse", "addressee"]
 
 _EDGE_WIDTH = 16
 _IMPOSSIBLE = -1e4
+_SELDOM = -5.0
+"""The logit with which a pair starts out as one of a unit's several parents."""
 
 
 class State(NamedTuple):
     """What the classifiers read."""
 
     nodes: Tensor  # [U, D]
-    edges: Tensor  # [E, 4 * _EDGE_WIDTH]
+    edges: Tensor | None  # [E, 4 * _EDGE_WIDTH]
+
+
+class Links(NamedTuple):
+    """The links that were decoded, one or more for each owned unit. Slot 0 is no parent."""
+
+    rows: Tensor  # the owned unit
+    parents: Tensor  # a slot
+    labels: Tensor
+    chances: Tensor
 
 
 class StructureLayer(nn.Module):
@@ -58,44 +70,56 @@ class StructureLayer(nn.Module):
 class PairClassifier(nn.Module):
     """Equation 4's MLP on [child; parent; edge], its first layer applied before the pairing."""
 
-    def __init__(self, width: int, edge_width: int, classes: int) -> None:
+    def __init__(self, width: int, edge_width: int, classes: int, bend: nn.Module) -> None:
         super().__init__()
         self.child = nn.Linear(width, width)
         self.parent = nn.Linear(width, width, bias=False)
-        self.edge = nn.Linear(edge_width, width, bias=False)
-        self.out = nn.Linear(width, classes)
+        self.edge = nn.Linear(edge_width, width, bias=False) if edge_width else None
+        self.bend, self.out = bend, nn.Linear(width, classes)
 
     def forward(self, state: State, pairs: Pairs) -> Tensor:
         """Logits [pairs, classes]."""
         hidden = self.child(state.nodes).index_select(0, pairs.child)
         hidden += self.parent(state.nodes).index_select(0, pairs.parent)
-        hidden += self.edge(state.edges).index_select(0, pairs.edge)
-        logits: Tensor = self.out(F.gelu(hidden))
+        if self.edge is not None:
+            hidden += self.edge(state.edges).index_select(0, pairs.edge)
+        logits: Tensor = self.out(self.bend(hidden))
         return logits
 
 
 class Head(nn.Module):
-    """From the encoder's node vectors to links and relations."""
+    """From the encoder's node vectors to links and relations.
+
+    Liu and Chen's `pointer` head stops at the BiGRU, sees no edges, and has linear relations.
+    """
 
     def __init__(self, settings: ModelSettings, encoder_width: int, labels: int) -> None:
         super().__init__()
-        width, edge_width = settings.width, _EDGE_WIDTH * len(EDGE_FEATURES)
+        width, full = settings.width, settings.head == "structure"
+        features, layers = (EDGE_FEATURES, settings.layers) if full else ((), 0)
+        edge_width = _EDGE_WIDTH * len(features)
         self.drop = nn.Dropout(settings.dropout)
         self.project = nn.Linear(encoder_width, width)
         self.gru = nn.GRU(width, width // 2, bidirectional=True)
-        self.edge_embeddings = nn.ModuleList(nn.Embedding(n, _EDGE_WIDTH) for n in EDGE_FEATURES)
-        self.structure = nn.ModuleList(
-            StructureLayer(settings, edge_width) for _ in range(settings.layers)
+        self.edge_embeddings = nn.ModuleList(nn.Embedding(n, _EDGE_WIDTH) for n in features)
+        self.structure = nn.ModuleList(StructureLayer(settings, edge_width) for _ in range(layers))
+        linker = partial(PairClassifier, width, edge_width, 1, nn.GELU() if full else nn.Tanh())
+        self.link, self.addressee = linker(), linker()
+        self.relation = PairClassifier(
+            width, edge_width, labels, nn.GELU() if full else nn.Identity()
         )
-        self.link = PairClassifier(width, edge_width, 1)
-        self.addressee = PairClassifier(width, edge_width, 1)
-        self.relation = PairClassifier(width, edge_width, labels)
+        self.several = linker() if settings.several_parents else None
+        if self.several is not None:
+            nn.init.constant_(self.several.out.bias, _SELDOM)
 
     def forward(self, vectors: Tensor, graph: Graph) -> State:
         """The structure representation, from node vectors [U, encoder width]."""
         nodes = self.project(self.drop(vectors.float()))
         in_context, _ = self.gru(PackedSequence(nodes.index_select(0, graph.by_time), graph.steps))
-        nodes = nodes + in_context.data.index_select(0, graph.from_time)
+        context = in_context.data.index_select(0, graph.from_time)
+        if not self.structure:
+            return State(self.drop(context), None)
+        nodes = nodes + context
         features = zip(self.edge_embeddings, graph.edge_kinds.T, strict=True)
         edges = torch.cat([embed(values) for embed, values in features], dim=1)
         for layer in self.structure:
@@ -105,23 +129,42 @@ class Head(nn.Module):
     def parents(self, state: State, graph: Graph, task: Task = "discourse") -> Tensor:
         """Log-probabilities [R, N] of each owned unit's parent slot."""
         classifier = self.link if task == "discourse" else self.addressee
-        logits = classifier(state, graph.candidates)[:, 0]
-        grid = logits.new_full((graph.gold.numel(),), _IMPOSSIBLE).scatter(0, graph.cells, logits)
-        parents: Tensor = grid.view(graph.gold.shape).log_softmax(-1)
-        return parents
+        return _by_slot(classifier, state, graph).log_softmax(-1)
 
     def loss(self, state: State, graph: Graph, task: Task) -> Tensor:
         """Equation 9 or 10, summed over the batch."""
         total = link_losses(self.parents(state, graph, task), graph).sum()
-        if task == "discourse":
-            logits = self.relation(state, graph.labelled)
-            total = total + F.cross_entropy(logits, graph.labels, reduction="sum")
-        return total
+        if task != "discourse":
+            return total
+        if self.several is not None:
+            among_several = graph.gold & (graph.gold.sum(1, keepdim=True) > 1)
+            logits = _by_slot(self.several, state, graph)
+            total = total + F.binary_cross_entropy_with_logits(
+                logits, among_several.float(), reduction="sum"
+            )
+        logits = self.relation(state, graph.labelled)
+        return total + F.cross_entropy(logits, graph.labels, reduction="sum")
 
-    def decode(self, state: State, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
-        """Each owned unit's likeliest parent slot, that link's label and its probability, [R]."""
-        best, parents = self.parents(state, graph).max(-1)
-        return parents, self.relation(state, graph.pairs_to(parents)).argmax(-1), best.exp()
+    def decode(self, state: State, graph: Graph) -> Links:
+        """Each owned unit's likeliest parent, and any that is likely to be one of several."""
+        chances = self.parents(state, graph).exp()
+        best = chances.argmax(-1, keepdim=True)
+        chosen = torch.zeros_like(graph.gold).scatter_(1, best, True)
+        if self.several is not None:
+            several = _by_slot(self.several, state, graph).sigmoid() * (best > 0)
+            several[:, 0] = 0
+            chosen |= several > 0.5
+            chances = chances.maximum(several)
+        rows, parents = chosen.nonzero().T
+        labels = self.relation(state, graph.pairs_at(rows, parents)).argmax(-1)
+        return Links(rows, parents, labels, chances[rows, parents])
+
+
+def _by_slot(classifier: PairClassifier, state: State, graph: Graph) -> Tensor:
+    """Logits [R, N] for each owned unit with each slot."""
+    logits: Tensor = classifier(state, graph.candidates)[:, 0]
+    grid = logits.new_full((graph.gold.numel(),), _IMPOSSIBLE).scatter(0, graph.cells, logits)
+    return grid.view(graph.gold.shape)
 
 
 def link_losses(parents: Tensor, graph: Graph) -> Tensor:

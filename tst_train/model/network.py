@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from cluster.device import fastest_dtype, prefetched
+from rl_select.pretrained import pass_tokens
 from tst_train.metrics import Counts
 from tst_train.model.batch import Batch, Graph, sorted_batches
 from tst_train.model.encoder import Config, PackedEncoder, StockEncoder, can_pack, shape_of
-from tst_train.model.head import Head, Task
+from tst_train.model.head import Head, Links, Task
 from tst_train.model.settings import ModelSettings
 
 
@@ -20,7 +21,8 @@ class Network(nn.Module):
 
     def __init__(self, config: Config, settings: ModelSettings, labels: int) -> None:
         super().__init__()
-        self.encoder = PackedEncoder(config) if can_pack(config) else StockEncoder(config)
+        mean = settings.pooling == "mean"
+        self.encoder = (PackedEncoder if can_pack(config) else StockEncoder)(config, mean)
         self.head = Head(settings, shape_of(config)[0], labels)
         self.precision: torch.dtype | None = None
 
@@ -36,8 +38,8 @@ class Network(nn.Module):
 
     @property
     def pass_tokens(self) -> int:
-        """Tokens in a batch that needs no gradient: a CPU's cache, or enough to fill a GPU."""
-        return 65536 if self.device.type == "cuda" else 2048
+        """Tokens in a batch that needs no gradient."""
+        return pass_tokens(self.device)
 
     def freeze(self) -> Self:
         """Make inference fast. The encoder can then be neither trained nor saved."""
@@ -49,7 +51,7 @@ class Network(nn.Module):
         state = self.head(self.encoder(batch.tokens, self.dtype), batch.graph)
         return self.head.loss(state, batch.graph, task)
 
-    def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Tensor, Tensor, Tensor]]:
+    def decode(self, windows: pa.Table) -> Iterator[tuple[Graph, Links]]:
         """For each batch of any number of windows: its graph, and what the head decodes."""
         if self.training:
             self.eval()
@@ -58,15 +60,14 @@ class Network(nn.Module):
             with torch.no_grad():
                 state = self.head(self.encoder(tokens, self.dtype), graph)
                 decoded = self.head.decode(state, graph)
-            yield graph, *decoded
+            yield graph, decoded
 
     def count(self, windows: pa.Table) -> Counts:
         """What `metrics.count` would give for this network's parses, from tensors alone."""
         totals = torch.zeros(2, dtype=torch.long, device=self.device)
-        units = 0
-        for graph, parents, labels, _ in self.decode(windows):
-            link = graph.earns.gather(1, parents[:, None])[:, 0]
-            same = graph.gold_labels.gather(1, parents[:, None])[:, 0] == labels
+        predicted = 0
+        for graph, (rows, parents, labels, _) in self.decode(windows):
+            link, same = graph.earns[rows, parents], graph.gold_labels[rows, parents] == labels
             totals += torch.stack([link.sum(), (link & (same | (parents == 0))).sum()])
-            units += len(parents)
-        return Counts(int(windows["gold"].to_numpy().sum()), units, *totals.tolist())
+            predicted += len(parents)
+        return Counts(int(windows["gold"].to_numpy().sum()), predicted, *totals.tolist())

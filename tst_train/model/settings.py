@@ -1,6 +1,6 @@
 """The `model.*` keys."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -10,6 +10,11 @@ from cluster.settings import Settings
 class ModelSettings(Settings):
     """The shape of everything above the encoder, and of the windows that it reads."""
 
+    pretrained: bool = True
+    speaker_marks: bool = True
+    pooling: Literal["mean", "separator"] = "mean"
+    head: Literal["structure", "pointer"] = "structure"
+    several_parents: bool = True
     width: PositiveInt = 256
     layers: PositiveInt = 1
     heads: PositiveInt = 4

@@ -12,13 +12,16 @@ from tokenizers import Tokenizer
 
 from cluster.errors import UserError
 from cluster.places import Place, place
+from rl_select.pretrained import load_encoder
 from tst_train.corpora.labels import label_key
 from tst_train.model.encoder import Config, PackedEncoder, first_position
 from tst_train.model.network import Network
 from tst_train.model.settings import ModelSettings
 from tst_train.model.windows import Windower
 
-FORMAT = "rltst-model/1"
+FORMAT, _FIRST_FORMAT = "rltst-model/2", "rltst-model/1"
+_FIRST_SETTINGS = {"speaker_marks": False, "pooling": "separator", "several_parents": False}
+"""What every model of the first format is, though it does not say so."""
 _WEIGHTS, _TOKENIZER, _DESCRIPTION = "model.safetensors", "tokenizer.json", "parser.json"
 FILES = _DESCRIPTION, _TOKENIZER, _WEIGHTS
 
@@ -66,7 +69,7 @@ class Model:
         """A model whose weights are yet to be loaded. `special_ids` are `[CLS]` and `[SEP]`."""
         context = config["max_position_embeddings"] - first_position(config)
         limits = settings.unit_tokens, min(settings.window_tokens, context), settings.window_units
-        windower = Windower(tokenizer, *special_ids, labels, *limits)
+        windower = Windower(tokenizer, *special_ids, labels, *limits, settings.speaker_marks)
         return cls(Network(config, settings, len(labels)), windower, config, settings)
 
     @classmethod
@@ -74,21 +77,12 @@ class Model:
         cls, encoder: str, settings: ModelSettings, labels: list[str], seed: int
     ) -> "Model":
         """A Hugging Face encoder, by name or folder, under a new head."""
-        from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
-        from transformers import AutoModel, AutoTokenizer, logging
-
-        show_downloads = not are_progress_bars_disabled()
-        logging.disable_progress_bar()  # for "Loading weights"; it turns off the Hub's too
-        if show_downloads:
-            enable_progress_bars()
         torch.manual_seed(seed)
-        try:
-            stock = AutoModel.from_pretrained(encoder, dtype=torch.float32, trust_remote_code=False)
-            tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise UserError(f"cannot load the encoder {encoder!r}: {error}") from error
+        stock, tokenizer = load_encoder(encoder)
+        if not settings.pretrained:
+            stock = type(stock)(stock.config)
         special_ids = tokenizer.cls_token_id, tokenizer.sep_token_id
-        if None in special_ids or stock.config.is_encoder_decoder:
+        if None in special_ids:
             raise UserError(f"{encoder!r} is not an encoder of the BERT or RoBERTa kind")
         config = json.loads(stock.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)
@@ -115,7 +109,9 @@ class Model:
                 weights = load_file(path)
         except (ValueError, SafetensorError) as error:
             raise UserError(f"{folder} holds a damaged file: {error}") from error
-        if saved.get("format") != FORMAT:
+        if saved.get("format") == _FIRST_FORMAT:
+            saved |= {"settings": saved["settings"] | _FIRST_SETTINGS, "vocabulary": None}
+        elif saved.get("format") != FORMAT:
             raise UserError(f"{folder} has the format {saved.get('format')}, not {FORMAT}")
         settings = ModelSettings(**saved["settings"])
         special_ids = saved["cls_id"], saved["sep_id"]
@@ -124,6 +120,8 @@ class Model:
         model.network.load_state_dict(weights)
         model.network.to(device)
         model.toy = saved["toy"]
+        if saved["vocabulary"] is not None:
+            model.windower.vocabulary = frozenset(saved["vocabulary"])
         return model
 
     def add_labels(self, labels: list[str], seed: int) -> None:
@@ -145,6 +143,7 @@ class Model:
         weights = {k: v.to("cpu", copy=True) for k, v in self.network.state_dict().items()}
         save_file(weights, folder / _WEIGHTS)
         self.windower.tokenizer.save(str(folder / _TOKENIZER), pretty=False)
+        vocabulary = self.windower.vocabulary
         description = {
             "format": FORMAT,
             "toy": self.toy,
@@ -153,5 +152,6 @@ class Model:
             "sep_id": self.windower.sep_id,
             "settings": self.settings.model_dump(),
             "encoder": self.config,
+            "vocabulary": None if vocabulary is None else sorted(vocabulary),
         }
         (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")

@@ -1,11 +1,10 @@
 """Tokenize dialogues, once, into the overlapping windows that the network reads.
 
-A window is `[CLS] [SEP] u1 [SEP] u2 ... [SEP]`. Its nodes are the root (slot 0, read at `[CLS]`)
-and its units (slot 1 and up, each read at the `[SEP]` before it). Every unit is *owned* by exactly
+A window is `[CLS] [SEP] u1 [SEP] u2 ... [SEP]`. Its nodes are the root (slot 0, at `[CLS]`)
+and its units (slot 1 and up, each from the `[SEP]` before it). Every unit is *owned* by exactly
 one window, which predicts its parent; a window's first `context` units only serve as parents.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,13 +18,13 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from cluster.places import Place, place
+from rl_select.pretrained import LONGEST_TOKEN
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.labels import label_key
 from tst_train.metrics import labelled_pairs, unattached
+from tst_train.model.rewrite import WORD, with_speaker_marks, within
 
 NO_LABEL = -1
-_LONGEST_TOKEN = 100
-_WORD = re.compile(r"[^\s,:;.!?@()\"']+")
 _INTS = pa.list_(pa.int32())
 SCHEMA = pa.schema(
     [
@@ -34,7 +33,7 @@ SCHEMA = pa.schema(
         ("context", pa.int32()),
         ("gold", pa.int32()),  # the dialogue's gold count for F1, on its first window
         ("tokens", _INTS),
-        ("marks", _INTS),  # for each node: the token at which it is read,
+        ("marks", _INTS),  # for each node: its first token,
         ("speakers", _INTS),  # its speaker's number in the window (-1 for the root),
         ("mentions", pa.list_(pa.int64())),  # and a bit for each speaker whom it names
         ("links", _INTS),  # (parent slot, child slot, label) of owned units, flattened
@@ -91,6 +90,8 @@ class Windower:
     unit_tokens: int
     window_tokens: int
     window_units: int
+    speaker_marks: bool
+    vocabulary: frozenset[str] | None = None  # the only words that it reads, if refined
     shortened: int = 0  # how many units it has cut short
 
     def __call__(self, dialogues: Sequence[Dialogue], *, auxiliary: bool = False) -> pa.Table:
@@ -100,25 +101,34 @@ class Windower:
         self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" is text
         # Two units always fit, so every window after the first has context and moves on.
         most = min(self.unit_tokens, self.window_tokens // 2 - 2)
-        texts = Counter(text for d in dialogues for text in d.texts)
+        rewritten = list(map(self._rewritten, dialogues))
+        texts = Counter(chain.from_iterable(rewritten))
         # Byte-level BPE marks words by the space. A pasted book is not tokenized to its end.
-        spaced = [" " + text.strip()[: most * _LONGEST_TOKEN] for text in texts]
+        spaced = [" " + text.strip()[: most * LONGEST_TOKEN] for text in texts]
         encoded = self.tokenizer.encode_batch_fast(spaced, add_special_tokens=False)
         ids = {text: [self.sep_id, *e.ids[:most]] for text, e in zip(texts, encoded, strict=True)}
         self.shortened += sum(
             times
             for (text, times), e in zip(texts.items(), encoded, strict=True)
-            if len(e) > most or len(text) > most * _LONGEST_TOKEN
+            if len(e) > most or len(text) > most * LONGEST_TOKEN
         )
         numbers = {} if auxiliary else {label_key(name): n for n, name in enumerate(self.labels)}
         rows = [
             (number, *row)
             for number, d in enumerate(dialogues)
-            for row in self._cut(d, [ids[text] for text in d.texts], numbers, auxiliary)
+            for row in self._cut(d, [ids[text] for text in rewritten[number]], numbers, auxiliary)
         ]
         if not rows:
             return SCHEMA.empty_table()
         return pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
+
+    def _rewritten(self, dialogue: Dialogue) -> list[str]:
+        texts = dialogue.texts
+        if self.speaker_marks:
+            texts = list(with_speaker_marks(dialogue.speakers, texts))
+        if self.vocabulary is not None:
+            texts = [within(self.vocabulary, text) for text in texts]
+        return texts
 
     def _cut(
         self, dialogue: Dialogue, units: list[list[int]], numbers: dict[str, int], auxiliary: bool
@@ -133,7 +143,7 @@ class Windower:
             names = [name.strip().casefold() for name in dialogue.speakers[start:end]]
             speakers = {name: n for n, name in enumerate(dict.fromkeys(names))}
             mentions = [
-                sum(1 << speakers[name] for name in speakers.keys() & _WORD.findall(t.casefold()))
+                sum(1 << speakers[name] for name in speakers.keys() & WORD.findall(t.casefold()))
                 for t in dialogue.texts[start:end]
             ]
             links: list[int] = []

@@ -4,6 +4,7 @@ target:
   dev: $data/stac/dev.json
   test: $data/stac/test.json
 auxiliary: $data/ubuntu-irc
+addressee_test: $data/ubuntu-irc/test
 irc_cuts: [threads, replies]
 train:
   batch_tokens: 512

@@ -14,9 +14,10 @@ from safetensors.torch import load
 from cluster.artifacts import read_parquet
 from cluster.places import Place
 from tst_train.corpora.dialogue import Dialogue
-from tst_train.corpora.labels import label_key
 from tst_train.corpora.shards import from_table
-from tst_train.metrics import Scores, evaluate, labelled_pairs
+from tst_train.intervals import percents
+from tst_train.measures import by_group, by_relation
+from tst_train.metrics import Scores, evaluate
 from tst_train.training.masks import top_share
 
 _SHOWN, _LONGEST_SHOWN, _SOURCES = 3, 10, 16
@@ -30,39 +31,24 @@ def attach_to_previous(gold: Sequence[Dialogue], label: str) -> Scores:
 
 def parse_facts(gold: Sequence[Dialogue], predicted: Sequence[Dialogue]) -> dict[str, Any]:
     """The scores, F1 by relation and by distance, and the first few short dialogues."""
-    names = {label_key(n): n for d in (*gold, *predicted) for _, _, n in d.links if n}
-    by_relation, by_distance = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for truth, guess in zip(map(labelled_pairs, gold), map(labelled_pairs, predicted), strict=True):
-        for side, own, other in (("gold", truth, guess), ("predicted", guess, truth)):
-            for pair, key in own.items():
-                gap = pair[1] - pair[0]
-                distance = "backward" if gap < 1 else str(gap) if gap < 6 else "6 or more"
-                relation = names.get(key or "", "no label")
-                by_distance.update([(distance, side), *[(distance, "right")] * (pair in other)])
-                by_relation.update(
-                    [(relation, side), *[(relation, "right")] * (other.get(pair, 0) == key)]
-                )
+
+    def distance(gap: int, _: object) -> str:
+        return "backward" if gap < 1 else str(gap) if gap < 6 else "6 or more"
+
     short = [(g, p) for g, p in zip(gold, predicted, strict=True) if len(g.texts) > 3]
     short.sort(key=lambda pair: len(pair[0].texts) > _LONGEST_SHOWN)
     return {
         "scores": evaluate(gold, predicted),
-        "relations": sorted(_f1s(by_relation), key=lambda row: -row["count"]),
-        "distances": _f1s(by_distance),
+        "relations": _f1s(by_relation(gold, predicted)),
+        "distances": _f1s(by_group(gold, predicted, distance, labelled=False)),
         "examples": [list(map(_start_of, pair)) for pair in short[:_SHOWN]],
     }
 
 
-def _f1s(counts: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
-    """A right link was counted from both sides, which gives F1 its factor of two."""
+def _f1s(groups: dict[str, tuple[int, np.ndarray]]) -> list[dict[str, Any]]:
     return [
-        {
-            "name": name,
-            "count": counts[name, "gold"],
-            "percent": 100
-            * counts[name, "right"]
-            / (counts[name, "gold"] + counts[name, "predicted"]),
-        }
-        for name in sorted({name for name, _ in counts})
+        {"name": name, "count": size, "percent": percents(tally[None]).item()}
+        for name, (size, tally) in groups.items()
     ]
 
 

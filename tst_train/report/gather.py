@@ -39,7 +39,7 @@ def gather(run: Run, winner: Place) -> dict[str, Any]:
     times = defaultdict(float, prepare=sum(map(seconds_of, corpora.values())))
     for artifact, (job, _) in run.made.items():
         times[job.stage] += seconds_of(artifact)
-        if run.recipe.auxiliary and "select" not in times:
+        if job.stage == "warm_up" and run.recipe.auxiliary and "select" not in times:
             parts = filter(None, vars(run.selection).values())
             times["select"] = sum(map(seconds_of, parts))
     multitask = run.best("multitask")

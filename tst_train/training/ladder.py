@@ -39,6 +39,7 @@ class Ladder:
             subset = None if stage == "warm_up" else self.subset
             own = train.of(stage), self.seed, alpha if stage == "tst" else None
             shared = train.shared_links and stage != "warm_up"
-            job = StageJob(stage, start, self.target, subset, *own, shared)
+            masks = train.masks if stage == "tst" else "important"
+            job = StageJob(stage, start, self.target, subset, *own, shared, masks)
             start = self.store.artifact(stage, job.key)
             yield Rung(job, start)

@@ -16,7 +16,7 @@ from tst_train.model.batch import Batch
 from tst_train.model.head import Task
 from tst_train.model.network import Network
 from tst_train.model.windows import link_count, sizes, take
-from tst_train.training.masks import updating_only
+from tst_train.training.masks import pruned, updating_only
 from tst_train.training.schedule import Step, plan_steps, rate_share
 from tst_train.training.settings import LoopSettings
 
@@ -46,9 +46,11 @@ class Trainer:
         settings: LoopSettings,
         seed: int,
         masks: Mapping[Task, Tensor] | None = None,
+        prune: bool = False,
     ) -> None:
         self.network, self.data, self.seed = network, data, seed
         self.masks = {task: mask.to(network.device) for task, mask in (masks or {}).items()}
+        self.seen = self.masks if prune else {}  # of the structure transformer, by each task
         self.plan = plan_steps({task: sizes(data[task], "tokens") for task in data}, settings, seed)
         times = settings.evaluations
         self.evaluations = {-(-len(self.plan) * n // times) for n in range(1, times + 1)}
@@ -120,7 +122,8 @@ class Trainer:
 
     def _step(self, work: _Work) -> None:
         self.network.train()
-        self._backward(work)
+        with pruned(self.network.head.structure, self.seen.get(work.task)):
+            self._backward(work)
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_share(self.done, len(self.plan))
         with updating_only(self.network.head.structure, self.masks.get(work.task)):
@@ -139,14 +142,18 @@ class Trainer:
             if weight.requires_grad:
                 mean.lerp_(weight, share)
 
-    def run(self, dev: pa.Table, after_step: Callable[[], None]) -> Scores:
-        """Finish the plan, leave the averaged weights that were best on dev, give their scores."""
+    def run(self, dev: pa.Table | None, after_step: Callable[[], None]) -> Scores:
+        """Finish the plan, leave the averaged weights that were best on dev, give their scores.
+
+        Without dev, the last are left, and there are no scores.
+        """
         for _ in self.steps():
-            if self.done in self.evaluations:
-                self._evaluate(dev)
+            if dev is not None and self.done in self.evaluations:
+                with pruned(self.average.head.structure, self.seen.get("discourse")):
+                    self._evaluate(dev)
             after_step()
-        self.network.load_state_dict(self.best)
-        return max(self.history, key=merit)
+        self.network.load_state_dict(self.best or self.average.state_dict())
+        return max(self.history, key=merit, default={})
 
     def _evaluate(self, dev: pa.Table) -> None:
         if not self.network.head.project.weight.isfinite().all():

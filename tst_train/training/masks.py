@@ -1,6 +1,6 @@
 """Algorithm 1: how much each task needs each weight of the structure transformer, and its mask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,6 +13,7 @@ from tst_train.model.batch import Batch, by_budget
 from tst_train.model.head import Task
 from tst_train.model.network import Network
 from tst_train.model.windows import sizes, take
+from tst_train.training.settings import Masks
 
 _MOST_BATCHES = 128
 
@@ -43,6 +44,31 @@ def top_share(importances: Tensor, alpha: float) -> Tensor:
     return mask
 
 
+def masks_of(
+    importances: Mapping[Task, Tensor], alpha: float, kind: Masks, seed: int
+) -> dict[Task, Tensor]:
+    """Each task's share `alpha`: the weights that matter most to it, or least, or any."""
+    dice = torch.Generator().manual_seed(seed)
+
+    def ranked(own: Tensor) -> Tensor:
+        if kind == "random":
+            return torch.rand(own.shape, generator=dice)
+        return -own if kind == "reversed" else own
+
+    return {task: top_share(ranked(own), alpha) for task, own in importances.items()}
+
+
+@contextmanager
+def pruned(module: nn.Module, mask: Tensor | None) -> Iterator[None]:
+    """In this block, the weights of `module` are zero where `mask` is False."""
+    saved = _with_masks(module, mask)
+    with torch.no_grad():
+        for weight, kept, _ in saved:
+            weight.masked_fill_(~kept, 0)
+    yield
+    _put_back(saved)
+
+
 @contextmanager
 def updating_only(module: nn.Module, mask: Tensor | None) -> Iterator[None]:
     """Confine the optimizer step in this block to the weights of `module` where `mask` is True.
@@ -50,18 +76,24 @@ def updating_only(module: nn.Module, mask: Tensor | None) -> Iterator[None]:
     A zero gradient keeps this task out of the other weights' momentum. It does not hold them
     still, since older momentum and weight decay would move them, so they are also put back.
     """
-    if mask is None:
-        yield
-        return
-    weights = list(module.parameters())
-    parts = mask.split([weight.numel() for weight in weights])
-    saved = [
-        (w, part.view_as(w), w.detach().clone()) for w, part in zip(weights, parts, strict=True)
-    ]
+    saved = _with_masks(module, mask)
     for weight, free, _ in saved:
         if weight.grad is not None:
             weight.grad.masked_fill_(~free, 0)
     yield
-    with torch.no_grad():
-        for weight, free, before in saved:
-            torch.where(free, weight, before, out=weight)
+    _put_back(saved)
+
+
+def _with_masks(module: nn.Module, mask: Tensor | None) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Each weight, its part of the mask, and a copy of it."""
+    if mask is None:
+        return []
+    weights = list(module.parameters())
+    parts = mask.split([weight.numel() for weight in weights])
+    return [(w, p.view_as(w), w.detach().clone()) for w, p in zip(weights, parts, strict=True)]
+
+
+@torch.no_grad()
+def _put_back(saved: list[tuple[Tensor, Tensor, Tensor]]) -> None:
+    for weight, free, before in saved:
+        torch.where(free, weight, before, out=weight)

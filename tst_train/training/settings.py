@@ -9,6 +9,8 @@ from cluster.settings import Settings
 
 Stage = Literal["warm_up", "multitask", "tst"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+AnyStage = Literal["adapt", Stage]
+Masks = Literal["important", "random", "reversed", "pruned"]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -40,6 +42,7 @@ class TrainSettings(LoopSettings):
     """The settings that the stages share, and each one's departures from them."""
 
     shared_links: bool = False
+    masks: Masks = "important"
     warm_up: StageSettings = StageSettings()
     multitask: StageSettings = StageSettings()
     tst: StageSettings = StageSettings()

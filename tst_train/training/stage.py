@@ -16,8 +16,8 @@ from tst_train.model.store import Model
 from tst_train.model.windows import load_windows
 from tst_train.training.checkpoints import Checkpoints
 from tst_train.training.loop import Trainer
-from tst_train.training.masks import importance, top_share
-from tst_train.training.settings import LoopSettings, Stage
+from tst_train.training.masks import importance, masks_of
+from tst_train.training.settings import AnyStage, LoopSettings, Masks
 
 IMPORTANCE = "importance.safetensors"
 
@@ -26,7 +26,7 @@ IMPORTANCE = "importance.safetensors"
 class StageJob:
     """What a stage reads. Each place is an artifact."""
 
-    stage: Stage
+    stage: AnyStage
     start: Place  # holds model/; for TST, the importance too
     target: Place  # holds train.arrow and dev.arrow
     subset: Place | None  # holds train.arrow
@@ -34,11 +34,12 @@ class StageJob:
     seed: int
     alpha: float | None = None
     shared_links: bool = False
+    masks: Masks = "important"
 
     @property
     def key(self) -> dict[str, object]:
-        """What its artifact is known by. A switch that is off is no part of that."""
-        return {name: value for name, value in vars(self).items() if value is not False}
+        """What its artifact is known by."""
+        return vars(self)
 
     @property
     def title(self) -> str:
@@ -73,7 +74,8 @@ class StageJob:
                 note = f"dev {describe(trainer.history[-1])}" if trainer.history else ""
                 report(self.title, trainer.done, len(trainer.plan), note)
 
-        dev = trainer.run(load_windows(self.target / "dev.arrow"), after_step)
+        windows = None if self.stage == "adapt" else load_windows(self.target / "dev.arrow")
+        dev = trainer.run(windows, after_step)
         if trainer.rank:
             return
         with (folder / "model").writing() as path:
@@ -104,10 +106,12 @@ class StageJob:
         masks = {}
         if self.alpha is not None:
             importances = load((self.start / IMPORTANCE).read_bytes())
-            masks = {task: top_share(importances[task], self.alpha) for task in windows}
+            own = {task: importances[task] for task in windows}
+            masks = masks_of(own, self.alpha, self.masks, self.seed)
         head = model.network.head
         if self.shared_links:
             head.addressee = head.link
         elif self.stage == "multitask":  # a head that starts untrained would jolt the encoder
             head.addressee.load_state_dict(head.link.state_dict())
-        return Trainer(model.network, windows, self.settings, self.seed, masks)
+        prune = self.masks == "pruned"
+        return Trainer(model.network, windows, self.settings, self.seed, masks, prune)

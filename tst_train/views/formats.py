@@ -36,21 +36,28 @@ def as_csv(dialogues: Iterable[Dialogue]) -> Iterator[str]:
         while name in used:  # real ids repeat, and would then be read back as one dialogue
             name += f" ({number})"
         used.add(name)
-        links = {c: (p, label, chance) for p, c, label, chance in dialogue.scored_links()}
+        links = defaultdict(list)
+        for parent, child, label, chance in dialogue.scored_links():
+            links[child].append((str(parent), label or "", "" if chance is None else str(chance)))
         csv.writer(rows := io.StringIO()).writerows(
-            (guarded(name), unit, *map(guarded, said), parent, guarded(label or ""), chance)
+            (guarded(name), unit, *map(guarded, (*said, *map(";".join, cells))))
             for unit, said in enumerate(zip(dialogue.speakers, dialogue.texts, strict=True))
-            for parent, label, chance in [links.get(unit, (None, None, None))]
+            for cells in [zip(*links.get(unit, [("", "", "")]), strict=True)]
         )
         yield rows.getvalue()
 
 
 def tree(dialogue: Dialogue) -> str:
-    """Replies under what they reply to. A long chain starts again at the margin."""
-    children, notes = defaultdict(list), {}
-    for parent, child, label, chance in dialogue.scored_links():
-        children[parent].append(child)
-        notes[child] = f"  [{visible(label or 'link')}{'' if chance is None else f' {chance:.0%}'}]"
+    """Replies under their last parent. A long chain starts again at the margin."""
+    children: dict[int, list[int]] = defaultdict(list)
+    notes: dict[int, str] = {}
+    for parent, child, label, chance in reversed(list(dialogue.scored_links())):
+        note = f"{visible(label or 'link')}{'' if chance is None else f' {chance:.0%}'}"
+        if child in notes:
+            notes[child] += f" [also {parent}: {note}]"
+        else:
+            children[parent].insert(0, child)
+            notes[child] = f"  [{note}]"
     lines: list[str] = []
     tops = [(unit, "") for unit in range(len(dialogue.texts)) if unit not in notes]
     for top, origin in tops:  # it grows meanwhile

@@ -1,0 +1,35 @@
+title: Trained on Molweni, tested on both (Liu and Chen, Table 4)
+recipe: molweni
+convention: one-parent
+settings:
+  encoder: FacebookAI/roberta-base
+  auxiliary: []
+  target.test: [$data/stac/test.json, $data/molweni/test.json]
+  adapt.corpus: $data/stac/train.json
+variants:
+  Not pretrained:
+    settings:
+      <<: &theirs {model.head: pointer, model.pooling: mean, model.speaker_marks: false, model.several_parents: false}
+      model.pretrained: false
+      train.word_embeddings: true
+  Backbone: {settings: *theirs}
+  + pre-training: {settings: {<<: *theirs, adapt.epochs: 1}}
+  + vocabulary: {settings: {<<: *theirs, adapt.epochs: 1, adapt.vocabulary: true}}
+  Our parser: {}
+claims:
+  - [Backbone, Not pretrained]
+  - [+ pre-training, Backbone]
+  - [+ vocabulary, + pre-training]
+  - [Our parser, + vocabulary]
+paper:
+  scores:
+    stac:
+      Not pretrained: [42.3, 18.0]
+      Backbone: [48.3, 26.6]
+      + pre-training: [48.8, 28.4]
+      + vocabulary: [50.5, 28.9]
+    molweni:
+      Not pretrained: [75.9, 52.5]
+      Backbone: [79.7, 55.9]
+      + pre-training: [79.6, 55.7]
+      + vocabulary: [79.5, 55.7]

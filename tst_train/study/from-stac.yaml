@@ -1,0 +1,35 @@
+title: Trained on STAC, tested on both (Liu and Chen, Table 3)
+recipe: stac
+convention: one-parent
+settings:
+  encoder: FacebookAI/roberta-base
+  auxiliary: []
+  target.test: [$data/stac/test.json, $data/molweni/test.json]
+  adapt.corpus: $data/molweni/train.json
+variants:
+  Not pretrained:
+    settings:
+      <<: &theirs {model.head: pointer, model.pooling: mean, model.speaker_marks: false, model.several_parents: false}
+      model.pretrained: false
+      train.word_embeddings: true
+  Backbone: {settings: *theirs}
+  + pre-training: {settings: {<<: *theirs, adapt.epochs: 1}}
+  + vocabulary: {settings: {<<: *theirs, adapt.epochs: 1, adapt.vocabulary: true}}
+  Our parser: {}
+claims:
+  - [Backbone, Not pretrained]
+  - [+ pre-training, Backbone]
+  - [+ vocabulary, + pre-training]
+  - [Our parser, + vocabulary]
+paper:
+  scores:
+    stac:
+      Not pretrained: [73.4, 55.5]
+      Backbone: [75.3, 56.9]
+      + pre-training: [75.1, 57.1]
+      + vocabulary: [75.3, 57.1]
+    molweni:
+      Not pretrained: [57.8, 26.4]
+      Backbone: [60.7, 31.5]
+      + pre-training: [62.1, 32.6]
+      + vocabulary: [63.2, 33.1]
