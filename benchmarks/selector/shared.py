@@ -26,6 +26,7 @@ from tst_train.recipe import load_recipe
 from tst_train.selection.task import DiscourseTask, Encoded
 
 _TARGET = 500
+_PAPERS_PARSER = "model={pooling: separator, speaker_marks: false, several_parents: false}"
 
 
 @dataclass
@@ -52,7 +53,8 @@ class Setup:
             settings = ["molweni", f"target.train={train}", "train.epochs=4"]
         auxiliary = discourse_file(self.out / f"{name}.jsonl", pool)
         settings += [f"auxiliary={auxiliary}", f"data={self.data}", f"encoder={self.encoder}"]
-        with open_run(load_recipe([*settings, "train.batch_tokens=512"], self.out / target)) as run:
+        settings += [_PAPERS_PARSER, "train.batch_tokens=512"]
+        with open_run(load_recipe(settings, self.out / target)) as run:
             yield run
 
 
