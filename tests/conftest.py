@@ -31,7 +31,7 @@ def make_encoder(tmp_path_factory):
         texts = [text.lower() for d in sample("train") for text in d.texts]
         words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
         words = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *words]
-        vocabulary = {w: n for n, w in enumerate(dict.fromkeys([*words, "john", "mary", "paul"]))}
+        vocabulary = {w: n for n, w in enumerate(words)}
         tokenizer = Tokenizer(models.WordPiece(vocabulary))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), split
         folder = tmp_path_factory.mktemp(kind)

@@ -1,10 +1,8 @@
-"""What the encoder reads, and its preparation for another domain."""
+"""Preparing a parser for another domain, and for a smaller target."""
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
@@ -13,39 +11,19 @@ from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.json_formats import discourse_json
 from tst_train.inputs import dialogues_in
 from tst_train.model.batch import Batch
-from tst_train.model.rewrite import refined_vocabulary, with_speaker_marks, within
 from tst_train.model.settings import ModelSettings
 from tst_train.model.store import Model
+from tst_train.model.vocabulary import refined_vocabulary, within
 from tst_train.model.windows import load_windows
 from tst_train.pipeline import open_run
 from tst_train.recipe import load_recipe
 from tst_train.training.adapt import GuessingNetwork, save_guesser
 
 
-def test_speakers_and_mentions_of_them_get_stock_names():
-    said = ["hi xX_bo_Xx", "ANN: a 100 for you, annie", " ok "]
-    assert list(with_speaker_marks(["Ann", "xx_bo_xx", "a"], said)) == [
-        "John hi Mary",
-        "Mary John: a 100 for you, annie",
-        "Paul ok",
-    ]
-
-
-@given(st.lists(st.integers(0, 60), max_size=200))
-def test_near_speakers_never_share_a_mark(numbers):
-    marks = [
-        text.split()[0]
-        for text in with_speaker_marks(list(map(str, numbers)), ["x"] * len(numbers))
-    ]
-    for start in range(len(numbers)):
-        near = set(zip(numbers[start : start + 24], marks[start : start + 24], strict=True))
-        assert len(near) == len(dict(near)) == len({mark for _, mark in near})
-
-
 def test_refinement_drops_words_that_are_rare_and_not_shared():
     vocabulary = refined_vocabulary(["Wheat " * 20, "ore " * 19, "thanks"], ["THANKS", "grub"])
     assert vocabulary == ["thanks", "wheat"]
-    assert within(vocabulary, "Mary Thanks: ore, wheat or grub?") == "Mary Thanks: , wheat ?"
+    assert within(vocabulary, "Thanks: ore, wheat or grub?") == "Thanks: , wheat ?"
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert"])

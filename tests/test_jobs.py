@@ -10,7 +10,7 @@ import pytest
 
 from cluster.places import place
 from tests.clusters import RAY, cluster, needs_mounts
-from tests.helpers import ROOT, SAMPLE, rltst
+from tests.helpers import ROOT, SAMPLE, rltst, sample
 from tst_train import Parser
 
 pytestmark = [pytest.mark.slow, needs_mounts]
@@ -97,3 +97,15 @@ def test_submit_needs_the_token(server, tmp_path):
     assert done.returncode == 1
     assert "cannot submit" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_submit_selects_for_another_task(server, s3, encoder, tmp_path):
+    settings = ["task=text-classification", f"encoder={encoder}", "select.rounds=3"]
+    for key, split in (("target.train", "train"), ("target.dev", "dev"), ("auxiliary", "test")):
+        links = [(d.texts[child], label) for d in sample(split) for _, child, label in d.links]
+        rows = (json.dumps({"text": f"{n} {t}", "label": k}) for n, (t, k) in enumerate(links))
+        place(f"{s3}/texts/{split}.jsonl").write_text("\n".join(rows))
+        settings.append(f"{key}={s3}/texts/{split}.jsonl")
+    rltst("submit", *settings, f"out={s3}/chosen", cwd=tmp_path)
+    counts = place(f"{s3}/chosen/selection/summary.json").read_json()
+    assert 0 < counts["selected"] < counts["examples"] == len(links)

@@ -81,16 +81,21 @@ def test_the_head_computes_the_papers_equations(model):
     r, f = layer.edge_kv(e).unflatten(-1, (2, 4, 8)).unbind(2)
     weights = ((q[:, None] * (k + r)).sum(-1) / 8**0.5).softmax(1)
     h = layer.norm(h + layer.out((weights[..., None] * (v + f)).sum(1).flatten(1)))
-    link, n = head.link, len(h)
+    n = len(h)
     joined = torch.cat([h[:, None].expand(n, n, -1), h.expand(n, n, -1), e], -1)
-    first = torch.cat([link.child.weight, link.parent.weight, link.edge.weight], 1)
-    logits = link.out(F.gelu(F.linear(joined, first, link.child.bias)))[..., 0]
-    plain = logits.masked_fill(torch.ones(n, n).triu().bool(), -torch.inf)[1:].softmax(-1)
+
+    def mlp(own):
+        first = torch.cat([own.child.weight, own.parent.weight, own.edge.weight], 1)
+        return own.out(F.gelu(F.linear(joined, first, own.child.bias)))
+
+    logits, later = mlp(head.link) + mlp(head.relation), torch.ones(n, n).triu().bool()[..., None]
+    both = logits.masked_fill(later, -torch.inf)[1:].flatten(1).softmax(-1)  # parent and relation
+    plain = both.view(n - 1, n, -1).sum(-1)
     torch.testing.assert_close(head.parents(head(vectors, graph), graph).exp(), plain)
 
 
 def test_the_pointer_head_computes_liu_and_chens_equations(encoder):
-    settings = ModelSettings(width=32, head="pointer")
+    settings = ModelSettings(width=32, head="pointer", joint_labels=False)
     model = Model.from_encoder(encoder, settings, ["a", "b", "c"], 0)
     head, graph = model.network.eval().head, Batch.of(model.windower(sample("dev")[:1]), CPU).graph
     vectors = torch.randn(n := len(graph.slot_of), 32)
@@ -118,7 +123,7 @@ def test_several_parents_are_learnt_only_where_gold_has_them(encoder):
 
 
 def test_a_model_of_the_first_format_parses_as_it_did(encoder, tmp_path):
-    first = {"speaker_marks": False, "pooling": "separator", "several_parents": False}
+    first = {"joint_labels": False, "pooling": "separator", "several_parents": False}
     model = Model.from_encoder(encoder, ModelSettings(width=32, **first), ["a", "b"], 0)
     model.save(tmp_path)
     saved = json.loads((tmp_path / "parser.json").read_text())
@@ -181,6 +186,13 @@ def test_a_unit_without_an_addressee_adds_no_loss(model):
     expected = -parents(model.network, windows)[2, 1]
     model.network.head.addressee.load_state_dict(model.network.head.link.state_dict())
     torch.testing.assert_close(model.network(Batch.of(windows, CPU), "addressee"), expected)
+
+
+def test_auxiliary_links_do_not_train_the_relations(trained):
+    model = Model.load(trained)
+    batch = Batch.of(model.windower(sample("dev")[:3], auxiliary=True), CPU)
+    model.network(batch, "addressee").backward()
+    assert all(weight.grad is None for weight in model.network.head.relation.parameters())
 
 
 def test_a_step_never_reads_a_value_back(trained):

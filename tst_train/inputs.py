@@ -20,9 +20,9 @@ from tst_train.corpora.labels import inventory
 from tst_train.corpora.prepare import SUMMARY, prepare_into
 from tst_train.corpora.read import annotation_of, find_files, read
 from tst_train.corpora.shards import SHARD_ROWS, from_table
-from tst_train.model.rewrite import refined_vocabulary
 from tst_train.model.settings import ModelSettings
 from tst_train.model.store import Model, locate
+from tst_train.model.vocabulary import refined_vocabulary
 from tst_train.model.windows import save_windows
 from tst_train.recipe import SAMPLE, Recipe
 from tst_train.selection.leaks import fingerprints, repeats

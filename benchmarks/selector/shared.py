@@ -26,7 +26,7 @@ from tst_train.recipe import load_recipe
 from tst_train.selection.task import DiscourseTask, Encoded
 
 _TARGET = 500
-_PAPERS_PARSER = "model={pooling: separator, speaker_marks: false, several_parents: false}"
+_PAPERS_PARSER = "model={pooling: separator, joint_labels: false, several_parents: false}"
 
 
 @dataclass

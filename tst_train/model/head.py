@@ -108,6 +108,7 @@ class Head(nn.Module):
         self.relation = PairClassifier(
             width, edge_width, labels, nn.GELU() if full else nn.Identity()
         )
+        self.joint = settings.joint_labels
         self.several = linker() if settings.several_parents else None
         if self.several is not None:
             nn.init.constant_(self.several.out.bias, _SELDOM)
@@ -127,9 +128,15 @@ class Head(nn.Module):
         return State(self.drop(nodes), edges)
 
     def parents(self, state: State, graph: Graph, task: Task = "discourse") -> Tensor:
-        """Log-probabilities [R, N] of each owned unit's parent slot."""
-        classifier = self.link if task == "discourse" else self.addressee
-        return _by_slot(classifier, state, graph).log_softmax(-1)
+        """Log-probabilities [R, N] of each owned unit's parent slot.
+
+        If `joint`, one softmax covers every (parent, relation), and the relations are summed out.
+        """
+        logits = (self.link if task == "discourse" else self.addressee)(state, graph.candidates)
+        if self.joint:
+            any_label = self.relation(state, graph.candidates).logsumexp(-1, keepdim=True)
+            logits = logits + (any_label if task == "discourse" else any_label.detach())
+        return _by_slot(logits, graph).log_softmax(-1)
 
     def loss(self, state: State, graph: Graph, task: Task) -> Tensor:
         """Equation 9 or 10, summed over the batch."""
@@ -138,7 +145,7 @@ class Head(nn.Module):
             return total
         if self.several is not None:
             among_several = graph.gold & (graph.gold.sum(1, keepdim=True) > 1)
-            logits = _by_slot(self.several, state, graph)
+            logits = _by_slot(self.several(state, graph.candidates), graph)
             total = total + F.binary_cross_entropy_with_logits(
                 logits, among_several.float(), reduction="sum"
             )
@@ -151,7 +158,7 @@ class Head(nn.Module):
         best = chances.argmax(-1, keepdim=True)
         chosen = torch.zeros_like(graph.gold).scatter_(1, best, True)
         if self.several is not None:
-            several = _by_slot(self.several, state, graph).sigmoid() * (best > 0)
+            several = _by_slot(self.several(state, graph.candidates), graph).sigmoid() * (best > 0)
             several[:, 0] = 0
             chosen |= several > 0.5
             chances = chances.maximum(several)
@@ -160,11 +167,10 @@ class Head(nn.Module):
         return Links(rows, parents, labels, chances[rows, parents])
 
 
-def _by_slot(classifier: PairClassifier, state: State, graph: Graph) -> Tensor:
-    """Logits [R, N] for each owned unit with each slot."""
-    logits: Tensor = classifier(state, graph.candidates)[:, 0]
-    grid = logits.new_full((graph.gold.numel(),), _IMPOSSIBLE).scatter(0, graph.cells, logits)
-    return grid.view(graph.gold.shape)
+def _by_slot(logits: Tensor, graph: Graph) -> Tensor:
+    """The candidates' logits [P, 1] as [R, N]."""
+    grid = logits.new_full((graph.gold.numel(),), _IMPOSSIBLE)
+    return grid.scatter(0, graph.cells, logits[:, 0]).view(graph.gold.shape)
 
 
 def link_losses(parents: Tensor, graph: Graph) -> Tensor:

@@ -11,9 +11,9 @@ class ModelSettings(Settings):
     """The shape of everything above the encoder, and of the windows that it reads."""
 
     pretrained: bool = True
-    speaker_marks: bool = True
     pooling: Literal["mean", "separator"] = "mean"
     head: Literal["structure", "pointer"] = "structure"
+    joint_labels: bool = True
     several_parents: bool = True
     width: PositiveInt = 256
     layers: PositiveInt = 1

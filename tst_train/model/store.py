@@ -20,7 +20,7 @@ from tst_train.model.settings import ModelSettings
 from tst_train.model.windows import Windower
 
 FORMAT, _FIRST_FORMAT = "rltst-model/2", "rltst-model/1"
-_FIRST_SETTINGS = {"speaker_marks": False, "pooling": "separator", "several_parents": False}
+_FIRST_SETTINGS = {"joint_labels": False, "pooling": "separator", "several_parents": False}
 """What every model of the first format is, though it does not say so."""
 _WEIGHTS, _TOKENIZER, _DESCRIPTION = "model.safetensors", "tokenizer.json", "parser.json"
 FILES = _DESCRIPTION, _TOKENIZER, _WEIGHTS
@@ -69,7 +69,7 @@ class Model:
         """A model whose weights are yet to be loaded. `special_ids` are `[CLS]` and `[SEP]`."""
         context = config["max_position_embeddings"] - first_position(config)
         limits = settings.unit_tokens, min(settings.window_tokens, context), settings.window_units
-        windower = Windower(tokenizer, *special_ids, labels, *limits, settings.speaker_marks)
+        windower = Windower(tokenizer, *special_ids, labels, *limits)
         return cls(Network(config, settings, len(labels)), windower, config, settings)
 
     @classmethod

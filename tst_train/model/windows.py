@@ -5,6 +5,7 @@ and its units (slot 1 and up, each from the `[SEP]` before it). Every unit is *o
 one window, which predicts its parent; a window's first `context` units only serve as parents.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,9 +23,10 @@ from rl_select.pretrained import LONGEST_TOKEN
 from tst_train.corpora.dialogue import Dialogue
 from tst_train.corpora.labels import label_key
 from tst_train.metrics import labelled_pairs, unattached
-from tst_train.model.rewrite import WORD, with_speaker_marks, within
+from tst_train.model.vocabulary import within
 
 NO_LABEL = -1
+_WORD = re.compile(r"[^\s,:;.!?@()\"']+")
 _INTS = pa.list_(pa.int32())
 SCHEMA = pa.schema(
     [
@@ -90,7 +92,6 @@ class Windower:
     unit_tokens: int
     window_tokens: int
     window_units: int
-    speaker_marks: bool
     vocabulary: frozenset[str] | None = None  # the only words that it reads, if refined
     shortened: int = 0  # how many units it has cut short
 
@@ -101,10 +102,10 @@ class Windower:
         self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" is text
         # Two units always fit, so every window after the first has context and moves on.
         most = min(self.unit_tokens, self.window_tokens // 2 - 2)
-        rewritten = list(map(self._rewritten, dialogues))
-        texts = Counter(chain.from_iterable(rewritten))
+        texts = Counter(text for d in dialogues for text in d.texts)
+        read = texts if self.vocabulary is None else [within(self.vocabulary, t) for t in texts]
         # Byte-level BPE marks words by the space. A pasted book is not tokenized to its end.
-        spaced = [" " + text.strip()[: most * LONGEST_TOKEN] for text in texts]
+        spaced = [" " + text.strip()[: most * LONGEST_TOKEN] for text in read]
         encoded = self.tokenizer.encode_batch_fast(spaced, add_special_tokens=False)
         ids = {text: [self.sep_id, *e.ids[:most]] for text, e in zip(texts, encoded, strict=True)}
         self.shortened += sum(
@@ -116,19 +117,11 @@ class Windower:
         rows = [
             (number, *row)
             for number, d in enumerate(dialogues)
-            for row in self._cut(d, [ids[text] for text in rewritten[number]], numbers, auxiliary)
+            for row in self._cut(d, [ids[text] for text in d.texts], numbers, auxiliary)
         ]
         if not rows:
             return SCHEMA.empty_table()
         return pa.table(list(zip(*rows, strict=True)), schema=SCHEMA)
-
-    def _rewritten(self, dialogue: Dialogue) -> list[str]:
-        texts = dialogue.texts
-        if self.speaker_marks:
-            texts = list(with_speaker_marks(dialogue.speakers, texts))
-        if self.vocabulary is not None:
-            texts = [within(self.vocabulary, text) for text in texts]
-        return texts
 
     def _cut(
         self, dialogue: Dialogue, units: list[list[int]], numbers: dict[str, int], auxiliary: bool
@@ -143,7 +136,7 @@ class Windower:
             names = [name.strip().casefold() for name in dialogue.speakers[start:end]]
             speakers = {name: n for n, name in enumerate(dict.fromkeys(names))}
             mentions = [
-                sum(1 << speakers[name] for name in speakers.keys() & WORD.findall(t.casefold()))
+                sum(1 << speakers[name] for name in speakers.keys() & _WORD.findall(t.casefold()))
                 for t in dialogue.texts[start:end]
             ]
             links: list[int] = []

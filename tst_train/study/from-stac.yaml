@@ -9,7 +9,7 @@ settings:
 variants:
   Not pretrained:
     settings:
-      <<: &theirs {model.head: pointer, model.pooling: mean, model.speaker_marks: false, model.several_parents: false}
+      <<: &theirs {model.head: pointer, model.pooling: mean, model.joint_labels: false, model.several_parents: false}
       model.pretrained: false
       train.word_embeddings: true
   Backbone: {settings: *theirs}

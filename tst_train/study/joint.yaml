@@ -6,7 +6,7 @@ settings:
   target.test: [$data/stac/test.json, $data/molweni/test.json]
 variants:
   STAC alone:
-    settings: &theirs {model.head: pointer, model.pooling: mean, model.speaker_marks: false, model.several_parents: false}
+    settings: &theirs {model.head: pointer, model.pooling: mean, model.joint_labels: false, model.several_parents: false}
   Joint:
     settings:
       <<: [*theirs, &both {
