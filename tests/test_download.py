@@ -34,6 +34,12 @@ def test_only_what_is_named_and_missing_is_fetched(tmp_path, server):
     assert (data / "stac/test.json").read_text() == "my own"
 
 
+def test_a_glob_fetches_all_that_it_matches(tmp_path, server):
+    data = tmp_path / "data [1]"
+    fetch_missing([str(data / "st*/d*")], place(data), server, BLOBS)
+    assert [path.name for path in (data / "stac").iterdir()] == ["dev.json"]
+
+
 def test_a_changed_file_is_not_kept(tmp_path, server):
     with pytest.raises(UserError, match="not the pinned file"):
         fetch_missing([str(tmp_path / "stac")], place(tmp_path), server, BLOBS)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -33,10 +34,10 @@ def blob_id(content: bytes) -> str:
 def fetch_missing(
     paths: Iterable[str], data: Place, host: str = HOST, blobs: Mapping[str, str] | None = None
 ) -> None:
-    """Download each published file that one of `paths` names, or holds, and that is missing."""
+    """Download each published file that one of `paths` names, matches or holds, if missing."""
     blobs = blobs or published()
-    wanted = tuple(f"{path}/" for path in paths if path.startswith(f"{data}/"))
-    named = [name for name in blobs if f"{data / name}/".startswith(wanted)]
+    wanted = [path.removeprefix(f"{data}/") for path in paths if path.startswith(f"{data}/")]
+    named = [name for name in blobs if any(fnmatchcase(f"{name}/", f"{w}/*") for w in wanted)]
     missing = [name for name in named if not (data / name).exists()]
 
     def fetch(name: str) -> None:

@@ -6,16 +6,18 @@ settings:
   auxiliary: []
   target.test: [$data/stac/test.json, $data/molweni/test.json]
   adapt.corpus: $data/stac/train.json
+  adapt.epochs: 1
 variants:
   Not pretrained:
     settings:
       <<: &theirs {model.head: pointer, model.pooling: mean, model.joint_labels: false, model.several_parents: false}
+      adapt.epochs: 0
       model.pretrained: false
       train.word_embeddings: true
-  Backbone: {settings: *theirs}
-  + pre-training: {settings: {<<: *theirs, adapt.epochs: 1}}
-  + vocabulary: {settings: {<<: *theirs, adapt.epochs: 1, adapt.vocabulary: true}}
-  Our parser: {}
+  Backbone: {settings: {<<: *theirs, adapt.epochs: 0}}
+  + pre-training: {settings: *theirs}
+  + vocabulary: {settings: {<<: *theirs, adapt.vocabulary: true}}
+  Our parser: {settings: {adapt.epochs: 0}}
 claims:
   - [Backbone, Not pretrained]
   - [+ pre-training, Backbone]
