@@ -259,7 +259,9 @@ def test_a_strangers_model_runs_none_of_their_code(make_encoder, tmp_path):
 def test_new_labels_leave_the_known_ones_as_they_were(trained):
     model = Model.load(trained)
     known, before = model.windower.labels, model.network.head.relation.out
-    model.add_labels([known[0].upper(), "Sigh"], 0)
+    model.add_labels([known[0].upper(), "Sigh"])
     assert model.windower.labels == [*known, "Sigh"]
     hidden = torch.randn(3, 32)
-    torch.testing.assert_close(model.network.head.relation.out(hidden)[:, :-1], before(hidden))
+    after = model.network.head.relation.out(hidden)
+    torch.testing.assert_close(after[:, :-1], before(hidden))
+    torch.testing.assert_close(after[:, -1], before(hidden).mean(1))

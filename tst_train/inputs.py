@@ -73,6 +73,7 @@ class Inputs:
         tell: Callable[[str], None] = say,
     ) -> None:
         self.recipe, self.store, self.session, self.tell = recipe, store, session, tell
+        self.files = files
         self.corpora = {name: self._prepare(name, paths) for name, paths in files.items()}
         self.held_out = {name: self.corpora[name] for name in ("dev", "test") if name in files}
 
@@ -119,7 +120,7 @@ class Inputs:
             labels = inventory(dialogues_in(train))
             if recipe.init:
                 model = Model.load(origin)
-                model.add_labels(labels, recipe.seed)
+                model.add_labels(labels)
                 if not set(recipe.model) <= {*ModelSettings(), *model.settings}:
                     raise UserError("`init` fixes the model's shape; leave out the model.* keys")
             else:

@@ -124,16 +124,18 @@ class Model:
             model.windower.vocabulary = frozenset(saved["vocabulary"])
         return model
 
-    def add_labels(self, labels: list[str], seed: int) -> None:
-        """Make room for those of `labels` that it lacks. It keeps what it knows of the others."""
+    def add_labels(self, labels: list[str]) -> None:
+        """Make room for those of `labels` that it lacks. It keeps what it knows of the others.
+
+        A new label starts as their mean, so it never wins, and barely moves a joint link score.
+        """
         known, classifier = self.windower.labels, self.network.head.relation
         keys = set(map(label_key, known))
         self.windower.labels = [*known, *(name for name in labels if label_key(name) not in keys)]
-        torch.manual_seed(seed)
         wider = torch.nn.Linear(self.settings.width, len(self.windower.labels))
         with torch.no_grad():
             for new, old in zip(wider.parameters(), classifier.out.parameters(), strict=True):
-                new[: len(known)] = old
+                new[: len(known)], new[len(known) :] = old, old.mean(0)
         classifier.out = wider
 
     def save(self, folder: Path) -> None:

@@ -11,7 +11,7 @@ from cluster.places import Place, place
 from cluster.progress import say
 from cluster.resources import Workers
 from tst_train import measures
-from tst_train.inputs import dialogues_in, find_inputs
+from tst_train.inputs import Inputs, dialogues_in, find_inputs
 from tst_train.metrics import describe, merit, under
 from tst_train.pipeline import Run, dev_of, open_folder
 from tst_train.study.definition import Plan, Study, Table, short_name
@@ -31,7 +31,9 @@ def run_study(plan: Plan, *, verbose: bool = False) -> Place:
     seeded = [(row, recipe, find_inputs(recipe)) for row in plan.rows for recipe in row.recipes]
     with open_folder(plan.base, verbose=verbose) as (_, store, session):
         tell = cache(say)
-        runs = [(row, Run(recipe, files, store, session, tell)) for row, recipe, files in seeded]
+        runs = [
+            (row, Run(Inputs(recipe, files, store, session, tell))) for row, recipe, files in seeded
+        ]
         stages = get_args(AnyStage)
         for level, stage in enumerate(stages):
             needed: dict[Place, tuple[str, Rung]] = {}
@@ -85,7 +87,7 @@ def _measure(study: Study, run: Run, rung: Rung) -> Iterator[tuple[Table, str, m
         for table in ("scores", "structure", "relations"):
             if table in study.tables:
                 yield table, short_name(path, paths), getattr(measures, table)(gold, predicted)
-    if "addressee" in study.tables and "addressee_test" in run.files:
+    if "addressee" in study.tables and "addressee_test" in run.inputs.files:
         yield "addressee", "", measures.addressee(*addressee_parses(run, rung))
     if "private" in study.tables and rung.job.subset:
         subset = run.selection.chosen
