@@ -43,7 +43,7 @@ def test_each_paper_figure_belongs_to_a_row(name):
 
 def test_a_variant_beats_the_arguments_which_beat_the_study():
     plan = load_study("from-stac", ["encoder=mine", "model.head=structure", "seed=5"], seeds=1)
-    found = {(r.encoder, r.model.head, r.seed) for row in plan.rows[:-1] for r in row.recipes}
+    found = {(r.encoder, r.model.head, r.seed) for row in plan.rows[:4] for r in row.recipes}
     assert found == {("mine", "pointer", 5)}
 
 

@@ -18,11 +18,20 @@ variants:
   + pre-training: {settings: *theirs}
   + vocabulary: {settings: {<<: *theirs, adapt.vocabulary: true}}
   Our parser: {settings: {adapt.epochs: 0}}
+  + IRC links:
+    stage: multitask
+    settings:
+      adapt.epochs: 0
+      auxiliary: $data/ubuntu-irc/train/201*
+      irc_cuts: [threads]  # Molweni hardly ever links a speaker to themselves, and nor do addressees
+      select.method: all
+      train: {shared_links: true, target_finish: 0, multitask.epochs: 1}
 claims:
   - [Backbone, Not pretrained]
   - [+ pre-training, Backbone]
   - [+ vocabulary, + pre-training]
   - [Our parser, + vocabulary]
+  - [+ IRC links, Our parser]
 paper:
   scores:
     stac:

@@ -65,9 +65,10 @@ def numbers(plan: Plan, results: Results, chosen: Chosen) -> dict[str, Any]:
 def markdown(plan: Plan, results: Results, chosen: Chosen) -> str:
     """Each table, followed by its claims."""
     seeds = [str(recipe.seed) for recipe in plan.rows[0].recipes]
+    spread = f": the mean and standard deviation over seeds {', '.join(seeds)}"
     parts = [
         f"# {_text(plan.study.title or plan.name)}",
-        f"Percent: the mean and standard deviation over seeds {', '.join(seeds)}. "
+        f"Percent{spread if seeds[1:] else f', with seed {seeds[0]}'}. "
         f"{_CONVENTIONS[plan.study.convention]} Brackets hold a 95% paired bootstrap interval, "
         + (
             "over dialogues and seeds."
