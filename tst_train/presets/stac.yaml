@@ -11,5 +11,5 @@ encoder: FacebookAI/roberta-base
 train:
   batch_tokens: 512
   warm_up: {epochs: 8}
-  multitask: {epochs: 2}
-  tst: {epochs: 1}
+  multitask: {epochs: 1}
+  tst: {epochs: 0.5}
