@@ -6,6 +6,7 @@ target:
 auxiliary: $data/ubuntu-irc
 addressee_test: $data/ubuntu-irc/test
 irc_cuts: [threads, replies]
+encoder: FacebookAI/roberta-base
 train:
   batch_tokens: 1024
   warm_up: {epochs: 2}
