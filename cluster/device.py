@@ -1,4 +1,4 @@
-"""Find the device, and get the most out of it. The CUDA branches have never run on a GPU."""
+"""Find the device, and get the most out of it."""
 
 import ctypes
 import platform

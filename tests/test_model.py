@@ -131,7 +131,8 @@ def test_a_model_of_the_first_format_parses_as_it_did(encoder, tmp_path):
         del saved["settings"][key]
     del saved["vocabulary"]
     (tmp_path / "parser.json").write_text(json.dumps(saved | {"format": "rltst-model/1"}))
-    old, new = (list(p.annotate(sample("dev"))) for p in (Parser.load(tmp_path), Parser(model)))
+    parsers = Parser.load(tmp_path, "cpu"), Parser(model)
+    old, new = (list(p.annotate(sample("dev"))) for p in parsers)
     assert old == new
 
 

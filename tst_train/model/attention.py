@@ -28,7 +28,7 @@ def plan_attention(
 
 
 def _flash(lengths: np.ndarray, device: torch.device) -> Attention:
-    """FlashAttention by lengths. Never run on a GPU."""
+    """FlashAttention by lengths."""
     from torch.nn.attention.varlen import varlen_attn
 
     bounds = to_device(np.concatenate([[0], np.cumsum(lengths)]), device).int()
