@@ -21,6 +21,7 @@ def test_tallies_add_up_to_both_f1s():
 def test_the_interval_is_paired_and_widens_with_the_seeds_spread():
     one, other = np.random.default_rng(0).random((2, 1, 2000)) < 0.7
     assert difference(tally(one), tally(one)) == "+0.0 [+0.0, +0.0]"
+    assert difference(tally(one * 0.99999), tally(one)) == "+0.0 [+0.0, +0.0]"
     gaps = 100 * (one * 1.0 - other)
     normal = gaps.mean() + np.array([-1.96, 1.96]) * gaps.std() / 2000**0.5
     assert paired_interval(tally(one), tally(other)) == pytest.approx(normal, abs=0.25)

@@ -44,4 +44,4 @@ def paired_interval(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
 def difference(one: np.ndarray, other: np.ndarray) -> str:
     """Such as `+0.4 [-0.1, +0.9]`."""
     low, high = paired_interval(one, other)
-    return f"{(percents(one) - percents(other)).mean():+.1f} [{low:+.1f}, {high:+.1f}]"
+    return f"{(percents(one) - percents(other)).mean():+z.1f} [{low:+z.1f}, {high:+z.1f}]"
