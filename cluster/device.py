@@ -5,12 +5,9 @@ import platform
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def find_device(name: str | None = None) -> torch.device:
@@ -32,7 +29,7 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def prefetched(items: Iterable[T], device: torch.device) -> Iterator[T]:
+def prefetched[T](items: Iterable[T], device: torch.device) -> Iterator[T]:
     """For a GPU, make each item in a thread while the last is in use. A CPU is already busy."""
     stream = iter(items)
     if device.type != "cuda":

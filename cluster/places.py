@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -23,8 +23,6 @@ _URI = re.compile(r"([a-z][a-z0-9+]*)://")
 _SECRET = re.compile(r"([a-z][a-z0-9+]*)://(?:[^/\s]*@|[^/\s:]*:[^\s@]*@|\S*\?\S*=)")
 _NEARLY_FULL = 1 << 20
 _BLOCK = 1 << 23
-
-T = TypeVar("T")
 
 
 def refuse_secrets(text: str) -> None:
@@ -36,7 +34,7 @@ def refuse_secrets(text: str) -> None:
         )
 
 
-def in_threads(call: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+def in_threads[T](call: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     """`map`, for calls that each wait on a file. An object store answers many at once."""
     with ThreadPoolExecutor(8) as threads:
         return list(threads.map(call, *arguments))

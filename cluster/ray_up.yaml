@@ -14,8 +14,8 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  head_image: rayproject/ray:2.61.0-py311-gpu
-  worker_image: rayproject/ray:2.61.0-py311-gpu
+  head_image: rayproject/ray:2.61.0-py314-gpu
+  worker_image: rayproject/ray:2.61.0-py314-gpu
   container_name: ray
   run_options: ["--ulimit nofile=65536:65536", "--env AWS_REGION=us-west-2"]
 

@@ -22,7 +22,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: rayproject/ray:2.61.0-py311-gpu
+              image: rayproject/ray:2.61.0-py314-gpu
               envFrom: [{secretRef: {name: rltst-storage}}]
               resources:
                 limits: {cpu: "4", memory: 24Gi}
@@ -36,7 +36,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: rayproject/ray:2.61.0-py311-gpu
+                image: rayproject/ray:2.61.0-py314-gpu
                 envFrom: [{secretRef: {name: rltst-storage}}]
                 resources:
                   limits: {cpu: "8", memory: 48Gi, nvidia.com/gpu: 1}

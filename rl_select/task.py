@@ -1,16 +1,14 @@
 """What the selector needs from a task."""
 
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-Encoded = TypeVar("Encoded")
 
-
-class Task(Protocol[Encoded]):
+class Task[Encoded](Protocol):
     """A model trained on the target, with its dev set.
 
     It is pickled to every worker, so it should load the model on first use. Examples come as rows
@@ -53,7 +51,7 @@ Weights = dict[str, Tensor]
 """A model's trained part. Empty, it stands for the weights that rewards start from."""
 
 
-class Baselines(Task[Encoded], Protocol[Encoded]):
+class Baselines[Encoded](Task[Encoded], Protocol):
     """What other values of `select.method` need. A task has only those that it wants."""
 
     def losses(self, examples: Encoded) -> np.ndarray:
