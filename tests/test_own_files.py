@@ -191,7 +191,7 @@ def test_links_and_labels(load):
         ("a.csv", "id,speaker,text,parent\n1,a,b,1.2E+17", "line 2: a spreadsheet has changed"),
         ("a.txt", "Dear diary", "not a known format"),
         ("a.jsonl", '{"messages": [{"role": "a"}]}', "line 1: .*missing .*`content`"),
-        ("a.jsonl", '{"a": ' + "[" * 10**5, "nested too deeply"),
+        ("a.jsonl", '{"a": ' + "[" * 10**6, "nested too deeply"),
         ("a.json", '[{"a": ' + "[" * 10**5, "nested too deeply"),
         (
             "chat.parquet",
