@@ -2,8 +2,10 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -137,3 +139,6 @@ class Session:
             logging_level=logging.INFO if self.verbose else logging.ERROR,
             **options,
         )
+        if threading.current_thread() is threading.main_thread():
+            # Ray's C++ puts a stack trace before its Python handler, which exits cleanly.
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))

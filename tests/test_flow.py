@@ -146,6 +146,7 @@ def test_changed_data_under_the_same_name_is_not_taken_for_the_old(finished, set
     [
         ("warm_up", signal.SIGINT),
         ("warm_up", signal.SIGKILL),
+        ("warm_up", signal.SIGTERM),
         pytest.param("tst", signal.SIGINT, marks=pytest.mark.slow),
     ],
 )
@@ -157,6 +158,11 @@ def test_an_interruption_leaves_no_process(finished, settings, tmp_path, stage, 
     if number == signal.SIGINT:  # a terminal sends it to the whole group
         os.killpg(command.process.pid, number)
         assert command.ends(130).survivors() == []
+    elif number == signal.SIGTERM:
+        command.process.terminate()
+        assert command.process.wait(60) > 0  # Ray's own status, which depends on where it was
+        assert command.survivors() == []
+        assert "SIGTERM" not in command.stderr
     else:
         command.process.kill()
         assert command.ends(-number).survivors(seconds=8) == []

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -37,6 +38,8 @@ class Watched:
                 stderr=err,
                 env=env,
                 start_new_session=True,
+                # A background job ignores SIGINT, and its children would inherit that.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self.children, self.addresses = set(), set()
 
