@@ -17,6 +17,7 @@ from cluster.places import Place
 from cluster.private import confined, environment
 from cluster.resources import Resources
 from cluster.settings import ClusterSettings
+from cluster.threads import brief_spinning
 
 _EVERYWHERE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -134,7 +135,7 @@ class Session:
         hook = {} if self.joins else {"worker_process_setup_hook": f"{__name__}.name_own_ray"}
         ray.init(
             self.address,
-            runtime_env={"env_vars": _EVERYWHERE | variables, **hook},
+            runtime_env={"env_vars": _EVERYWHERE | brief_spinning() | variables, **hook},
             log_to_driver=self.verbose,
             logging_level=logging.INFO if self.verbose else logging.ERROR,
             **options,
