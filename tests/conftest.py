@@ -1,5 +1,6 @@
 import shutil
 
+import cloudpickle
 import pytest
 import torch
 from hypothesis import settings
@@ -145,3 +146,16 @@ def browse():
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
         yield pages
         browser.close()
+
+
+@pytest.fixture(autouse=True)
+def offloaded_work_could_travel(monkeypatch):
+    """On a joined cluster it is pickled, and Ray can hang over one that holds the session."""
+    offload = Session.offload
+
+    def checked(session, work, **options):
+        cloudpickle.dumps(work)
+        offload(session, work, **options)
+
+    monkeypatch.setattr(Session, "offload", checked)
+    monkeypatch.setattr(Session, "__reduce__", lambda _: pytest.fail("a session was pickled"))

@@ -97,6 +97,10 @@ def test_another_share_reuses_the_scores(home):
     assert [p.name[:6] for p in set((home / "copy/stages").iterdir()) - before] == ["subset"]
 
 
+def test_a_random_share_in_a_new_folder(home):
+    assert again(home, "select.method=random", out="random").selected.sum() == 80
+
+
 def test_a_saved_selector_scores_a_parquet_file(home, tmp_path):
     selector = shutil.copytree(home / "runs/reviews/selection/selector", tmp_path / "selector")
     assert not list(selector.rglob("trusted*"))

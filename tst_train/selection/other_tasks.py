@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cluster.artifacts import Store, digest, read_shards
+from cluster.artifacts import Store, digest, is_done, read_shards
 from cluster.errors import UserError
 from cluster.places import Place, place
 from cluster.progress import say
@@ -16,6 +16,7 @@ from rl_select.classification import TextClassification
 from rl_select.classifier import fit_classifier
 from rl_select.policy import TASK_FOLDER
 from rl_select.pool import ORIGIN
+from rl_select.pretrained import load_encoder
 from rl_select.repeats import TextColumn, as_text
 from rl_select.selection import Selection, saved_selector, select
 from tst_train.corpora.records import tables, write_tables
@@ -102,19 +103,33 @@ class TableRun:
             origin = recipe.task, digest(map(place, code)), self.splits["train"]
             return WithText(task, self._text) if self._text else task, origin
         text, label = self.names["text"], self.names["label"]
-
-        def build(folder: Path) -> None:
-            train, dev = (self.table(split).select([text, label]) for split in ("train", "dev"))
-            say(f"{'classifier':<12}{fit_classifier(recipe.encoder, train, dev, folder)}")
-
-        if recipe.select.selector:
-            made = saved_selector(recipe.select.selector, self.store)
-        else:
-            inputs = content_of(place(recipe.encoder)), self.splits["train"], self.splits["dev"]
-            made = self.store.make("classifier", *inputs, build=build, where=self.session.offload)
+        saved = recipe.select.selector
+        made = saved_selector(saved, self.store) if saved else self._classifier([text, label])
         assert self._text
-        folder = made / TASK_FOLDER if recipe.select.selector else made
+        folder = made / TASK_FOLDER if saved else made
         return TextClassification(folder, self._text, label, self.table("dev")), made
+
+    def _classifier(self, columns: list[str]) -> Place:
+        """The driver fetches the encoder, and a worker fits: so `fit` must not hold `self`."""
+        origin, splits = place(self.recipe.encoder), (self.splits["train"], self.splits["dev"])
+        inputs = content_of(origin), *splits
+        if is_done(made := self.store.artifact("classifier", *inputs)):
+            return made
+
+        def fetch(folder: Path) -> None:
+            with origin.reading() as path:
+                for part in load_encoder(str(path)):
+                    part.save_pretrained(folder)
+
+        def fit(folder: Path) -> None:
+            train, dev = (read_shards(split).select(columns) for split in splits)
+            with encoder.reading() as path:
+                say(f"{'classifier':<12}{fit_classifier(str(path), train, dev, folder)}")
+
+        encoder = self.store.make("encoder", inputs[0], build=fetch)
+        self.store.make("classifier", *inputs, build=fit, where=self.session.offload)
+        encoder.remove()  # the classifier holds a copy
+        return made
 
     @cached_property
     def selection(self) -> Selection:
