@@ -42,7 +42,7 @@ class Embedder:
             rows = order[done : done + budget // max(len(ids[order[done]]), 1)]
             vectors.append(self._pooled([ids[n] for n in rows]))
             done += len(rows)
-        return torch.cat(vectors).cpu()[np.argsort(order)]
+        return torch.cat(vectors).cpu()[torch.from_numpy(np.argsort(order))]
 
     def _pooled(self, ids: list[list[int]]) -> Tensor:
         """The first of `ids` is the longest."""

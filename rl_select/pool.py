@@ -33,7 +33,7 @@ def draw_batches(
     """Up to `count` mini-batches of about `size` eligible examples, from all over the pool."""
     rng = np.random.default_rng(seed)
     tables: list[pa.Table] = []
-    for number in rng.permutation(len(shards)):
+    for number in rng.permutation(len(shards)).tolist():
         table = read_parquet(shards[number])
         if len(table := table.filter(task.eligible(table))):
             tables.append(table)

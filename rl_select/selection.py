@@ -1,6 +1,7 @@
 """Run a selection: train the selector, score every shard once, write the subset."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -105,7 +106,7 @@ def select(
 
 def _score_blindly(task: Task[Any], shards: list[Place], method: str, seed: int, to: Place) -> None:
     began, rng = time.monotonic(), np.random.default_rng(seed)
-    draw = rng.random if method == "random" else np.zeros
+    draw: Callable[[int], np.ndarray] = rng.random if method == "random" else np.zeros
     for shard in shards:
         score_shard(task, lambda examples: draw(len(examples)), shard, to / shard.name)
     finish(to, began)

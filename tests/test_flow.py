@@ -146,7 +146,7 @@ def test_changed_data_under_the_same_name_is_not_taken_for_the_old(finished, set
     [
         ("warm_up", signal.SIGINT),
         ("warm_up", signal.SIGKILL),
-        ("warm_up", signal.SIGTERM),
+        pytest.param("warm_up", signal.SIGTERM, marks=pytest.mark.slow),
         pytest.param("tst", signal.SIGINT, marks=pytest.mark.slow),
     ],
 )
