@@ -1,7 +1,7 @@
 """Run a selection: train the selector, score every shard once, write the subset."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sized
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -106,9 +106,12 @@ def select(
 
 def _score_blindly(task: Task[Any], shards: list[Place], method: str, seed: int, to: Place) -> None:
     began, rng = time.monotonic(), np.random.default_rng(seed)
-    draw: Callable[[int], np.ndarray] = rng.random if method == "random" else np.zeros
+
+    def draw(examples: Sized) -> np.ndarray:
+        return rng.random(len(examples)) if method == "random" else np.zeros(len(examples))
+
     for shard in shards:
-        score_shard(task, lambda examples: draw(len(examples)), shard, to / shard.name)
+        score_shard(task, draw, shard, to / shard.name)
     finish(to, began)
 
 
