@@ -1,5 +1,6 @@
 """Join a Ray cluster, or start a private Ray. Modules that import Ray are imported after that."""
 
+import json
 import logging
 import os
 import signal
@@ -133,9 +134,13 @@ class Session:
         import ray
 
         hook = {} if self.joins else {"worker_process_setup_hook": f"{__name__}.name_own_ray"}
+        # Ray refuses a variable that the submitted job sets too, so the job's own stands.
+        job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+        taken = (job.get("runtime_env") or {}).get("env_vars") or {}
+        ours = _EVERYWHERE | brief_spinning() | variables
         ray.init(
             self.address,
-            runtime_env={"env_vars": _EVERYWHERE | brief_spinning() | variables, **hook},
+            runtime_env={"env_vars": {k: v for k, v in ours.items() if k not in taken}, **hook},
             log_to_driver=self.verbose,
             logging_level=logging.INFO if self.verbose else logging.ERROR,
             **options,

@@ -1,5 +1,6 @@
 """The limit on spinning reaches OpenMP, which reads it only as torch is imported."""
 
+import json
 import os
 
 import pytest
@@ -35,3 +36,16 @@ def test_a_worker_starts_with_the_limit():
             return os.environ.get("GOMP_SPINCOUNT"), "torch" in sys.modules
 
         assert ray.get(seen.remote()) == ("1000", False)
+
+
+@pytest.mark.slow
+def test_a_jobs_own_limit_stands(monkeypatch):
+    """This is how Ray hands a job its runtime environment."""
+    job = {"runtime_env": {"env_vars": {"GOMP_SPINCOUNT": "7"}}}
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", json.dumps(job))
+    monkeypatch.setenv("GOMP_SPINCOUNT", "7")
+    with Session(ClusterSettings(address="local"), verbose=True) as session:
+        session.start()
+        import ray
+
+        assert ray.get(ray.remote(lambda: os.environ["GOMP_SPINCOUNT"]).remote()) == "7"
