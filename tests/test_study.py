@@ -47,6 +47,18 @@ def test_a_variant_beats_the_arguments_which_beat_the_study():
     assert found == {("mine", "pointer", 5)}
 
 
+def test_only_some_variants_keeps_their_settings_order_and_claims():
+    whole = load_study("from-stac")
+    some = load_study("from-stac", only=["+ IRC links", "Our parser"])
+    assert some.rows == whole.rows[-2:]
+    assert some.study.claims == [("+ IRC links", "Our parser")]
+
+
+def test_only_names_the_variants_that_there_are():
+    with pytest.raises(UserError, match=r"no variant 'Ours'; it has .*'Our parser'"):
+        load_study("from-stac", only=["Ours"])
+
+
 def test_the_docs_example(tmp_path):
     (tmp_path / "mine.yaml").write_text(*examples("studies.md", "yaml"))
     rows = load_study(str(tmp_path / "mine.yaml")).rows

@@ -59,9 +59,16 @@ class Plan:
 
 
 def load_study(
-    name: str, arguments: Sequence[str] = (), out: str | Path | None = None, seeds: int = 3
+    name: str,
+    arguments: Sequence[str] = (),
+    out: str | Path | None = None,
+    seeds: int = 3,
+    only: Sequence[str] = (),
 ) -> Plan:
-    """The plan for `NAME [RECIPE] [KEY=VALUE ...]`. A variant's own settings beat the arguments."""
+    """The plan for `NAME [RECIPE] [KEY=VALUE ...]`, of the variants in `only` if it names any.
+
+    A variant's own settings beat the arguments.
+    """
     path = STUDIES.get(name, Path(name))
     if not path.is_file():
         raise UserError(f"{name} is neither a study file nor a study ({', '.join(STUDIES)})")
@@ -70,6 +77,9 @@ def load_study(
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    for unknown in (title for title in only if title not in study.variants):
+        known = ", ".join(map(repr, study.variants))
+        raise UserError(f"{name} has no variant {unknown!r}; it has {known}")
     recipe_name, overrides = split_arguments(arguments, study.recipe)
 
     def recipe(settings: Mapping[str, Any]) -> Recipe:
@@ -81,6 +91,8 @@ def load_study(
         raise UserError("a study compares parsers, and searches only tune.alphas, not tune.space")
     names: dict[str, list[str]] = {title: [] for title in study.variants}
     for title, variant in study.variants.items():
+        if only and title not in only:
+            continue
         own = recipe(variant.settings)
         if variant.stage != "warm_up" and not own.auxiliary:
             raise UserError(f"{title} needs auxiliary data, but `auxiliary` is empty")
