@@ -164,7 +164,7 @@ def test_nodes_are_killed(settings, tmp_path):
 def test_a_cluster_is_given_time_to_grow(settings, tmp_path):
     with cluster() as nodes:
         head = nodes.add(num_cpus=0)
-        wants = ["cluster.gpus=1", "cluster.grow_seconds=80", f"cluster.address={head.gcs}"]
+        wants = ["cluster.gpus=1", "cluster.grow_seconds=200", f"cluster.address={head.gcs}"]
         command = Watched(
             ["run", *settings, "auxiliary=[]", *wants, "--out", tmp_path / "run"], tmp_path
         )
