@@ -54,6 +54,11 @@ def test_only_some_variants_keeps_their_settings_order_and_claims():
     assert some.study.claims == [("+ IRC links", "Our parser")]
 
 
+def test_only_makes_up_no_claim():
+    plan = load_study("from-stac", only=["Not pretrained", "+ IRC links"])
+    assert (len(plan.rows), plan.study.claims) == (2, [])
+
+
 def test_only_names_the_variants_that_there_are():
     with pytest.raises(UserError, match=r"no variant 'Ours'; it has .*'Our parser'"):
         load_study("from-stac", only=["Ours"])

@@ -103,7 +103,8 @@ def load_study(
     for claimed in {row for claim in study.claims for row in claim} - study.variants.keys():
         raise UserError(f"{name}: a claim names {claimed!r}, which is no variant")
     claims = [(a, b) for one, other in study.claims for a in names[one] for b in names[other]]
-    claims = claims or [(row.name, rows[0].name) for row in rows[1:]]
+    if not study.claims:
+        claims = [(row.name, rows[0].name) for row in rows[1:]]
     return Plan(path.stem, study.model_copy(update={"claims": claims}), base, rows)
 
 
