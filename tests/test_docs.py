@@ -60,6 +60,7 @@ def test_each_format_shown_is_read(page, tmp_path):
         assert dialogue.texts[0] == "anyone got wheat?"
 
 
+@pytest.mark.slow
 def test_the_selector_on_another_task(tmp_path):
     printed = run([sys.executable, "-c", examples("selector.md", "python")[1]], tmp_path)
     assert float(printed.split()[-1]) < 0.2  # of 0.3 in the pool

@@ -145,7 +145,7 @@ def test_changed_data_under_the_same_name_is_not_taken_for_the_old(finished, set
     ("stage", "number"),
     [
         ("warm_up", signal.SIGINT),
-        ("warm_up", signal.SIGKILL),
+        pytest.param("warm_up", signal.SIGKILL, marks=pytest.mark.slow),
         pytest.param("warm_up", signal.SIGTERM, marks=pytest.mark.slow),
         pytest.param("tst", signal.SIGINT, marks=pytest.mark.slow),
     ],

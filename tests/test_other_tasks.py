@@ -101,6 +101,7 @@ def test_a_random_share_in_a_new_folder(home):
     assert again(home, "select.method=random", out="random").selected.sum() == 80
 
 
+@pytest.mark.slow
 def test_a_saved_selector_scores_a_parquet_file(home, tmp_path):
     selector = shutil.copytree(home / "runs/reviews/selection/selector", tmp_path / "selector")
     assert not list(selector.rglob("trusted*"))

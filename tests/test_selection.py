@@ -79,7 +79,10 @@ def unbroken(session, run):
     return run(session, workers=2)
 
 
-@pytest.mark.parametrize("victim", ["reward worker", "scorer", "selector"])
+@pytest.mark.parametrize(
+    "victim",
+    ["reward worker", *(pytest.param(v, marks=pytest.mark.slow) for v in ("scorer", "selector"))],
+)
 def test_a_death_changes_no_score(session, run, unbroken, victim, tmp_path):
     task = toy_task.DyingTask(victim, tmp_path)
     assert run(session, victim, workers=2, task=task)[1].equals(unbroken[1])
